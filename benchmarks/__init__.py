@@ -1,0 +1,1 @@
+"""distsel beside the fastest peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,98 @@
+"""The table of jobs. To add one, write its calls in `ours` and `peers`, and list it in `JOBS`."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+
+from benchmarks import ours, peers
+from benchmarks.runner import Contender
+from benchmarks.workloads import Dataset
+
+
+@dataclasses.dataclass(frozen=True)
+class Check:
+    """The cells on which answers must agree; `tolerance` is relative above 1 and absolute below."""
+
+    fields: tuple[str, ...] | None  # None for a square table, whose fields are its rows
+    rows: Callable[[Dataset], list[str]] = lambda data: data.features
+    tolerance: float = 1e-9
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    name: str
+    ours: tuple[Contender, ...]
+    check: Check
+    peers: tuple[Contender, ...] = ()
+    parts: tuple[Job, ...] = ()  # where no peer does it all: the fastest peers of these jobs, added up
+    floor: Contender | None = None
+    speedup: float | None = None  # target: at least this many times faster than the fastest peer
+    over_floor: float | None = None  # target: at most this many times the floor's time
+    workloads: tuple[str, ...] = ("tall", "wide", "small")
+    target_workloads: tuple[str, ...] = ("tall",)
+
+
+FILTERS = Job(
+    "filters",
+    ours=(Contender("distsel", ours.filters),),
+    peers=(Contender("polars", peers.polars_filters),),
+    floor=Contender("decode", peers.decode),
+    check=Check(("kept",)),
+    over_floor=1.6,
+)
+PROFILE = Job(
+    "profile",
+    ours=(Contender("distsel", ours.profile),),
+    peers=(Contender("polars", peers.polars_profile),),
+    check=Check(("n_missing", "mean", "variance", "min", "max", "n_distinct", "top_share", "duplicate_of")),
+    speedup=4,
+)
+CORRELATION = Job(
+    "correlation",
+    ours=(Contender("distsel", ours.correlation),),
+    peers=(Contender("numpy", peers.numpy_correlation),),
+    check=Check(None, lambda data: [name for name in data.numeric if name not in data.gappy]),
+    speedup=3,
+)
+AUC = Job(
+    "auc",
+    ours=(Contender("distsel", ours.auc),),
+    peers=(
+        Contender("scipy", peers.scipy_auc),
+        Contender("scikit-learn", peers.sklearn_auc),
+        Contender("polars-ds", peers.polars_ds_auc),
+    ),
+    check=Check(("auc",), lambda data: data.numeric),
+    speedup=10,
+)
+MI = Job(
+    "mi",
+    ours=(Contender("distsel", partial(ours.score, "mi")),),
+    peers=(Contender("scikit-learn", peers.sklearn_mi),),
+    # Each side chooses its own bins, so only columns that need none can agree.
+    check=Check(("mi_raw",), lambda data: data.text + data.flags),
+)
+TEST = Job(
+    "test",
+    ours=(Contender("distsel", partial(ours.score, "test")),),
+    peers=(Contender("scipy", peers.scipy_test),),
+    # A flag can fairly be tested as a number or as a category.
+    check=Check(("statistic",), lambda data: [name for name in data.features if name not in data.flags], 1e-6),
+)
+SCREEN = Job(
+    "screen",
+    ours=(
+        Contender("distsel", ours.screen),
+        Contender("distsel-workers", ours.screen, setup=ours.two_workers),
+        # Its time includes starting Python, imports and saving the result, which no peer's does.
+        Contender("distsel-command", ours.screen_command, has_target=False),
+    ),
+    parts=(PROFILE, CORRELATION, AUC, MI, TEST),
+    # Copies are dropped before they are scored.
+    check=Check(("auc", "kept"), lambda data: [name for name in data.numeric if not name.startswith("copy_")]),
+    speedup=10,
+)
+
+JOBS = {job.name: job for job in (FILTERS, PROFILE, CORRELATION, AUC, MI, TEST, SCREEN)}

@@ -1,0 +1,131 @@
+"""Seeded Parquet datasets for the benchmarks."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+MIXED = ("f32",) * 7 + ("f64",) * 5 + ("int",) * 3 + ("flag",) * 2 + ("amount",) * 2 + ("text",)
+TARGETS = ("y", "price")
+SIGNALS = 12
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    """A table with a class target `y`, a numeric target `price`, signal, copies and gaps."""
+
+    rows: int
+    columns: int
+    files: int
+    mix: tuple[str, ...] = MIXED
+    gap_every: int = 10
+    classes: int = 2
+    nonzero: float = 0.1
+    group_rows: int = 250_000
+    compression: str = "snappy"
+
+    def scaled(self, factor: float) -> Workload:
+        return dataclasses.replace(self, rows=max(1000, int(self.rows * factor)))
+
+
+TALL = Workload(2_000_000, 200, 8)
+WORKLOADS = {
+    "tall": TALL,
+    "wide": Workload(100_000, 3_000, 4),
+    "small": Workload(1_000, 30, 2),
+}
+
+
+def _column(kind: str, latent: np.ndarray, nonzero: float, rng: np.random.Generator) -> np.ndarray | pa.Array:
+    if kind == "f32":
+        return latent.astype(np.float32)
+    if kind == "f64":
+        return 100 + 15 * latent
+    if kind == "int":
+        return np.clip(latent * 8 + 40, 0, 100).astype(np.int16)
+    if kind == "flag":
+        return latent > 0.8
+    if kind == "amount":
+        return np.where(rng.random(len(latent)) < nonzero, np.exp(latent + 4).round(2), 0.0)
+    codes = np.clip(latent * 4 + 12, 0, 24).astype(np.int32)
+    return pa.array([f"level {i * 7 % 25}" for i in range(25)]).take(codes)
+
+
+def _table(workload: Workload, rows: int, rng: np.random.Generator) -> pa.Table:
+    layout = np.random.default_rng(0)
+    kinds = layout.permutation(np.resize(workload.mix, workload.columns))
+    gappy = set(layout.permutation(workload.columns)[: workload.columns // workload.gap_every])
+    columns: dict[str, pa.Array] = {}
+    signal, latent = np.zeros(rows), np.zeros(rows)
+    for index, kind in enumerate(kinds):
+        if index % 50 == 29:
+            columns[f"copy_{index}"] = list(columns.values())[-1]
+            continue
+        fresh = rng.standard_normal(rows)
+        latent = 0.99 * latent + 0.14 * fresh if index % 10 == 4 else fresh
+        if index < SIGNALS:
+            signal += (np.abs(latent) if index == 1 else latent) / (1 + index / 4)
+        values = pa.array(_column(kind, latent, workload.nonzero, rng))
+        if index in gappy:
+            values = values.take(pa.array(np.arange(rows), mask=rng.random(rows) < 0.1))
+        columns[f"{kind}_{index}"] = values
+    price = signal + 2 * rng.standard_normal(rows)
+    cuts = [3.0] if workload.classes == 2 else np.linspace(-4, 5, workload.classes - 1)
+    return pa.table({**columns, "y": np.searchsorted(cuts, price).astype(np.int8), "price": price})
+
+
+def tables(workload: Workload) -> Iterator[pa.Table]:
+    for part in range(workload.files):
+        yield _table(workload, workload.rows // workload.files, np.random.default_rng([1, part]))
+
+
+def write(workload: Workload, root: Path) -> Path:
+    """Write the workload under `root`, unless it is there already, and return its folder."""
+    name = f"{workload.rows}x{workload.columns}-{hashlib.sha256(repr(workload).encode()).hexdigest()[:8]}"
+    folder = root / name
+    if not (folder / "_SUCCESS").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        for part, table in enumerate(tables(workload)):
+            path = folder / f"part-{part:05}.parquet"
+            pq.write_table(table, path, row_group_size=workload.group_rows, compression=workload.compression)
+        (folder / "_SUCCESS").touch()
+    return folder
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """A workload on disk, with its features listed so that no contender is timed on finding them."""
+
+    path: Path
+    files: list[Path]
+    rows: int
+    features: list[str]
+    text: list[str]
+    flags: list[str]
+    gappy: list[str]
+
+    @property
+    def numeric(self) -> list[str]:
+        """The numeric and boolean features."""
+        return [name for name in self.features if name not in self.text]
+
+
+def prepare(workload: Workload, root: Path) -> Dataset:
+    folder = write(workload, root)
+    files = sorted(folder.glob("*.parquet"))
+    first = pq.read_table(files[0]).drop_columns(list(TARGETS))
+    return Dataset(
+        folder,
+        files,
+        rows=first.num_rows * len(files),
+        features=first.column_names,
+        text=[field.name for field in first.schema if pa.types.is_string(field.type)],
+        flags=[field.name for field in first.schema if pa.types.is_boolean(field.type)],
+        gappy=[name for name in first.column_names if first[name].null_count],
+    )
