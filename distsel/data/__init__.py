@@ -1,0 +1,1 @@
+"""Every source behind one interface: read these columns of these rows."""

@@ -1,0 +1,79 @@
+"""Checks the names that a user gave against the data, and says which columns are candidates."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import pyarrow as pa
+
+from ..errors import few, require, unknown
+from ..options import Options
+from .convert import missing_codes
+from .kinds import Field, is_text, unify
+from .reading import Catalog
+from .source import Source
+from .where import Where
+
+
+def candidates_of(source: Source, options: Options) -> list[str]:
+    """The candidates, in the input's order."""
+    named = {f"{role} column": [name] for role, name in options.roles.items()} | {
+        "column": [*(options.columns or ()), *options.exclude, *options.keep, *options.categorical],
+        "where column": Where.parse(options.where).columns,
+        "column (in missing)": list(map(str, options.missing)) if isinstance(options.missing, Mapping) else [],
+    }
+    for what, names in named.items():
+        for name in names:
+            if name not in source.fields:
+                raise unknown(what, name, source.fields)
+    require(source.pieces, f"There are no rows in {source.name}; check the path.")
+    left_out = {*options.exclude, *options.roles.values()}
+    clash = [name for name in options.keep if name in left_out]
+    require(not clash, f"Cannot keep {few(clash)}: excluded columns, the target and fold columns are not candidates.")
+    offered = set(source.fields) - set(source.index_columns) if options.columns is None else set(options.columns)
+    chosen = offered.union(options.keep) - left_out
+    require(chosen, "No candidate columns are left; check columns and exclude.")
+    return [name for name in source.fields if name in chosen]
+
+
+def _check_roles(fields: Mapping[str, Field], options: Options) -> None:
+    for role, name in [*options.roles.items(), *(("where", name) for name in Where.parse(options.where).columns)]:
+        field = fields[name]
+        unfit = field.kind == "unsupported" or (role, field.kind) == ("target", "datetime")
+        require(
+            not unfit and not (role == "time" and is_text(field.type)),
+            f"The {role} column {name!r} cannot be of type {field.type}; "
+            f"convert it to {'dates or numbers' if role == 'time' else 'numbers or text'}.",
+        )
+
+
+def _with_validation(source: Source, validation: Source, used: list[str]) -> dict[str, Field]:
+    absent = [name for name in used if name not in validation.fields]
+    require(not absent, f"The validation data lacks {few(absent)}; add or exclude them.")
+    require(validation.pieces, "There are no rows in the validation data; check its path.")
+    sides = (("the data", source), ("the validation data", validation))
+    both = unify((label, pa.schema([(name, side.fields[name].type) for name in used])) for label, side in sides)
+    return source.fields | {
+        name: replace(field, kind="categorical") if source.fields[name].kind == "categorical" else field
+        for name, field in both.items()
+    }
+
+
+def catalog_of(source: Source, validation: Source | None, candidates: list[str], options: Options) -> Catalog:
+    where = Where.parse(options.where)
+    fields = dict(source.fields)
+    if validation:
+        fields = _with_validation(
+            source, validation, list({*candidates, *where.columns, options.target or candidates[0]})
+        )
+    for name in options.categorical:
+        require(
+            fields[name].kind != "unsupported", f"Column {name!r} is {fields[name].type}, which cannot be a category."
+        )
+        fields[name] = replace(fields[name], kind="categorical")
+    _check_roles(fields, options)
+    codes = {
+        name: missing_codes(values, field) for name, field in fields.items() if (values := options.missing_in(name))
+    }
+    return Catalog(fields, where, {name: values for name, values in codes.items() if values is not None})

@@ -1,0 +1,138 @@
+"""From Arrow arrays to the columns that statistics read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from ..stats.column import Column
+from ..stats.hashing import hash_texts
+from ..stats.jit import values_of
+from .kinds import Field, is_text
+
+NAMES_KEPT = 1000
+
+
+def _bits(buffer: pa.Buffer, array: pa.Array) -> np.ndarray:
+    stop = array.offset + len(array)
+    return np.unpackbits(np.frombuffer(buffer, np.uint8), count=stop, bitorder="little")[array.offset :].view(bool)
+
+
+def _present(array: pa.Array) -> np.ndarray:
+    return _bits(array.buffers()[0], array) if array.null_count else np.ones(len(array), bool)
+
+
+def _slots(array: pa.Array, dtype: Any) -> np.ndarray:
+    """The array's memory as it is, nulls' slots included, without a copy."""
+    return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
+
+
+def held_as(field: Field) -> str:
+    """The NumPy type in which a column of this field holds its values."""
+    if types.is_floating(field.type):
+        return "float32" if types.is_float32(field.type) else "float64"
+    return "uint64" if types.is_uint64(field.type) else "int64"
+
+
+def _hashes(texts: pa.Array) -> np.ndarray:
+    texts = texts.cast(pa.large_string())
+    offsets = np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1, 8 * texts.offset)
+    data = np.frombuffer(texts.buffers()[2] or b"", np.uint8)
+    offsets.flags.writeable = data.flags.writeable = False
+    return hash_texts(offsets, data)
+
+
+def _text_column(array: pa.Array, with_names: bool) -> Column:
+    if with_names and not types.is_dictionary(array.type):
+        array = array.dictionary_encode()
+    valid = _present(array)
+    if not types.is_dictionary(array.type):
+        return Column(_hashes(array), valid)
+    if array.dictionary.null_count:
+        return _text_column(array.dictionary_decode(), with_names)
+    keys, codes = _hashes(array.dictionary), _slots(array.indices, array.indices.type.to_pandas_dtype())
+    names = {}
+    if with_names:
+        commonest = np.lexsort((keys, -np.bincount(codes[valid], minlength=len(keys))))[:NAMES_KEPT]
+        names = dict(zip(keys[commonest].tolist(), array.dictionary.take(commonest).to_pylist()))
+    return Column(keys.take(codes, mode="clip"), valid, names=names)
+
+
+def _chunk_column(array: pa.Array, field: Field, with_names: bool) -> Column:
+    if array.null_count == len(array):
+        return Column(np.zeros(len(array), held_as(field)), np.zeros(len(array), bool))
+    if is_text(field.type):
+        return _text_column(array, with_names)
+    if types.is_floating(array.type):
+        values = _slots(array, held_as(field))
+        valid = np.isfinite(values)
+        infinite = None if valid.all() else np.isinf(values)
+        if array.null_count:
+            present = _present(array)
+            valid &= present
+            infinite = None if infinite is None else infinite & present
+        return Column(values, valid, 0 if infinite is None else int(np.count_nonzero(infinite)))
+    if types.is_boolean(array.type):
+        values = _bits(array.buffers()[1], array)
+    else:
+        values = _slots(array, f"{'u' if types.is_unsigned_integer(array.type) else 'i'}{array.type.bit_width // 8}")
+    return Column(values.astype(held_as(field), copy=False), _present(array))
+
+
+def to_column(
+    array: pa.ChunkedArray, field: Field, codes: np.ndarray | None = None, with_names: bool = False
+) -> Column:
+    """`codes` are the values that stand for missing, as `missing_codes` gives them."""
+    if array.num_chunks > 8 and not is_text(field.type):
+        array = pa.chunked_array([array.combine_chunks()])
+    chunks = array.chunks or [pa.nulls(0)]
+    column = Column.concat([_chunk_column(chunk, field, with_names) for chunk in chunks])
+    if codes is None:
+        return column
+    return Column(column.values, column.valid & ~np.isin(column.values, codes), column.n_infinite, column.names)
+
+
+def typed(value: Any, field: Field) -> pa.Scalar | None:
+    """A value that a user typed, in the column's type; None if the column cannot hold it."""
+    try:
+        if is_text(field.type):
+            return pa.scalar(str(value))
+        scalar = pa.scalar(value)
+        if isinstance(value, str) and types.is_timestamp(field.type) and field.type.tz and not _has_zone(value):
+            return pc.assume_timezone(scalar.cast(pa.timestamp(field.type.unit)), field.type.tz)
+        return scalar.cast(field.type, safe=not types.is_floating(field.type))
+    except (pa.ArrowException, OverflowError):
+        return None
+
+
+def _has_zone(time: str) -> bool:
+    return any(mark in time[10:] for mark in "Z+-")
+
+
+def missing_codes(values: Sequence[Any], field: Field) -> np.ndarray | None:
+    """The values that stand for missing, as this column would hold them; None if it can hold none of them."""
+    if field.kind == "unsupported" or types.is_null(field.type):
+        return None
+    # Arrow would turn any number into true, or into a day
+    fitting = [value for value in values if field.kind not in ("boolean", "datetime") or not _is_number(value)]
+    scalars = [scalar for value in fitting if (scalar := typed(value, field)) is not None and scalar.is_valid]
+    return to_column(pa.chunked_array([pa.array(scalars, field.type)]), field).values if scalars else None
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.number) and not isinstance(value, bool)
+
+
+def value_names(keys: np.ndarray, field: Field, names: dict[int, str]) -> list[Any]:
+    """What users call the values with these order keys."""
+    if is_text(field.type):
+        return [names.get(key) for key in keys.tolist()]
+    values = pa.array(values_of(np.ascontiguousarray(keys), held_as(field)))
+    if types.is_temporal(field.type):
+        return list(map(str, values.cast(f"int{field.type.bit_width}").view(field.type).to_pylist()))
+    return (values.cast(field.type) if types.is_boolean(field.type) else values).to_pylist()

@@ -1,0 +1,85 @@
+"""Frames that are in memory already."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from .kinds import unify
+from .source import Source
+
+PIECE_ROWS = 1 << 17
+
+
+@dataclass(frozen=True)
+class MemoryPiece:
+    table: pa.Table
+    remote = False
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.table.num_rows)
+
+    def read(self, names: Sequence[str], opened: dict[Any, Any]) -> pa.Table:
+        return self.narrowed(names).table
+
+    def stream(self, names: Sequence[str], batch_rows: int, opened: dict[Any, Any]) -> Iterator[pa.Table]:
+        table = self.read(names, opened)
+        return (table.slice(start, batch_rows) for start in range(0, self.n_rows, batch_rows))
+
+    def narrowed(self, names: Iterable[str]) -> MemoryPiece:
+        places = map(self.table.schema.get_field_index, names)
+        return MemoryPiece(self.table.select([place for place in places if place >= 0]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickled slice carries the whole array that it was cut from.
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, self.table.schema) as writer:
+            writer.write_table(self.table)
+        return _from_stream, (sink.getvalue(),)
+
+
+def _from_stream(buffer: pa.Buffer) -> MemoryPiece:
+    return MemoryPiece(pa.ipc.open_stream(buffer).read_all())
+
+
+def _arrow_array(series: pd.Series) -> pa.Array:
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = series.sparse.to_dense()
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
+        return pa.array(np.ascontiguousarray(series))  # NaN is missing as it stands, so skip the search for it
+    if isinstance(series.dtype, pd.PeriodDtype):
+        return pa.array(series.dt.to_timestamp())
+    try:
+        array = pa.array(series)
+        if not isinstance(getattr(array.type, "value_type", None), pa.ExtensionType):
+            return array
+    except (pa.ArrowException, OverflowError):
+        pass
+    # Values of mixed types, and categories such as intervals, are levels named by their text.
+    return pa.array(series.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True)
+
+
+def arrow_of_pandas(frame: pd.DataFrame) -> pa.Table:
+    """The frame's columns, named as text, without its index."""
+    return pa.table([_arrow_array(series) for _, series in frame.items()], names=list(map(str, frame.columns)))
+
+
+def from_arrow(table: pa.Table, index_columns: Sequence[str] = ()) -> Source:
+    fields = unify([("The frame", table.schema)])
+    pieces = [MemoryPiece(table.slice(start, PIECE_ROWS)) for start in range(0, table.num_rows, PIECE_ROWS)]
+    return Source("a frame in memory", fields, pieces, uuid.uuid4().hex, tuple(index_columns), n_bytes=table.nbytes)
+
+
+def from_pandas(frame: pd.DataFrame) -> Source:
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    table = arrow_of_pandas(frame)
+    for name in levels:
+        table = table.append_column(str(name), _arrow_array(frame.index.get_level_values(name).to_series()))
+    return from_arrow(table, list(map(str, levels)))

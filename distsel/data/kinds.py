@@ -1,0 +1,98 @@
+"""Column kinds, and the one type that a column takes when files store it differently."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pyarrow import types
+
+from ..errors import DistselError
+from ..stats.column import Kind
+
+UNITS = ("s", "ms", "us", "ns")
+
+
+@dataclass(frozen=True)
+class Field:
+    kind: Kind
+    type: pa.DataType  # what the column is read as, from any file
+
+
+def is_text(stored: pa.DataType) -> bool:
+    return bool(types.is_string(stored) or types.is_large_string(stored) or types.is_string_view(stored))
+
+
+def field_of(stored: pa.DataType) -> Field:
+    if types.is_dictionary(stored):
+        inner = field_of(stored.value_type)
+        return inner if inner.kind == "unsupported" else Field("categorical", inner.type)
+    if is_text(stored):
+        return Field("categorical", pa.string())
+    if types.is_boolean(stored):
+        return Field("boolean", stored)
+    if types.is_decimal(stored):
+        return Field("numeric", pa.int64() if stored.scale == 0 and stored.precision <= 18 else pa.float64())
+    if types.is_float16(stored):
+        return Field("numeric", pa.float32())
+    if types.is_integer(stored) or types.is_floating(stored) or types.is_null(stored) or types.is_duration(stored):
+        return Field("numeric", stored)
+    return Field("datetime" if types.is_temporal(stored) and not types.is_interval(stored) else "unsupported", stored)
+
+
+def _widened(a: Field, b: Field) -> Field | None:
+    """A field that holds the values of both, if there is one."""
+    x, y = pair = a.type, b.type
+    if types.is_null(x) or types.is_null(y):
+        return a if types.is_null(y) else b
+    kind = "categorical" if "categorical" in (a.kind, b.kind) else a.kind if a.kind == b.kind else "numeric"
+    if x == y or a.kind == b.kind == "unsupported":
+        return Field(kind, x)
+    whole = [types.is_integer(side) or types.is_boolean(side) for side in pair]
+    if all(whole):
+        return Field(
+            kind, pa.int64() if pa.uint64() not in pair or any(map(types.is_signed_integer, pair)) else pa.uint64()
+        )
+    if all(is_whole or types.is_floating(side) for is_whole, side in zip(whole, pair)):
+        return Field(kind, pa.float64())
+    unit = max((getattr(side, "unit", "ms") for side in pair), key=UNITS.index)
+    if all(types.is_timestamp(side) or types.is_date(side) for side in pair):
+        return Field(kind, pa.timestamp(unit, getattr(x, "tz", None) or getattr(y, "tz", None)))
+    if all(map(types.is_time, pair)):
+        return Field(kind, pa.time64("ns"))
+    return Field(kind, pa.duration(unit)) if all(map(types.is_duration, pair)) else None
+
+
+def unify(schemas: Iterable[tuple[str, pa.Schema]]) -> dict[str, Field]:
+    """One field for every column of any schema, in the order met. Each schema comes with its file's name."""
+    fields: dict[str, Field] = {}
+    typed_by: dict[str, str] = {}
+    for origin, schema in schemas:
+        seen = set()
+        for name, stored in zip(schema.names, schema.types):
+            if name in seen:
+                raise DistselError(f"{origin} has two columns named {name!r}; rename one of them.")
+            seen.add(name)
+            field = field_of(stored)
+            widened = field if name not in fields else _widened(fields[name], field)
+            if widened is None:
+                raise DistselError(
+                    f"Column {name!r} is {fields[name].type} in {typed_by[name]} but {stored} in {origin}; "
+                    "write it with one type."
+                )
+            fields[name] = widened
+            if not types.is_null(stored):
+                typed_by.setdefault(name, origin)
+    return fields
+
+
+def conform(array: pa.ChunkedArray, field: Field) -> pa.ChunkedArray:
+    """The array in the field's type. Text stays as it is stored, because a dictionary is the quick form."""
+    if array.type == field.type or (is_text(field.type) and types.is_dictionary(array.type)):
+        return array
+    if types.is_dictionary(array.type):
+        array = array.cast(array.type.value_type)
+    if types.is_decimal(array.type) and types.is_floating(field.type):
+        array = array.cast(pa.string())  # Arrow's direct cast can miss the nearest float
+    return array.cast(field.type, safe=not types.is_floating(field.type))

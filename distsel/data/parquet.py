@@ -1,0 +1,148 @@
+"""Parquet files as a source."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .kinds import field_of, is_text, unify
+from .listing import File, fingerprint, reading
+from .source import Mapper, Source
+
+PIECE_ROWS = 1 << 18
+FILES_PER_TASK = 32
+FILES_KEPT_OPEN = 64
+
+
+def _reader(file: File, **options: Any) -> pq.ParquetReader:
+    # ParquetFile would walk every column in Python at each open, and it reads "a.b" as a struct's field.
+    reader = pq.ParquetReader()
+    # Spark's INT96 times overflow nanoseconds past the year 2262.
+    reader.open(file.open(), coerce_int96_timestamp_unit="us", **options)
+    return reader
+
+
+def _leaves(reader: pq.ParquetReader) -> dict[str, int]:
+    return {path[0]: index for index, path in enumerate(reader.column_paths) if len(path) == 1}
+
+
+@dataclass(frozen=True)
+class ParquetPiece:
+    file: File
+    groups: tuple[int, ...]
+    n_rows: int
+    keys: dict[str, pa.Scalar]
+    dictionaries: tuple[int, ...]
+
+    @property
+    def remote(self) -> bool:
+        return self.file.system is not None
+
+    def _open(self, opened: dict[Any, Any], streaming: bool) -> tuple[pq.ParquetReader, dict[str, int]]:
+        key = self.file.path, streaming
+        if key not in opened:
+            if len(opened) >= FILES_KEPT_OPEN:
+                opened.popitem()  # tasks go round their files in order, so the newest is needed last
+            buffer_size = (1 << 20 if self.remote else 1 << 16) if streaming else 0
+            pre_buffer = self.remote and not streaming
+            reader = _reader(
+                self.file, read_dictionary=self.dictionaries, buffer_size=buffer_size, pre_buffer=pre_buffer
+            )
+            opened[key] = reader, _leaves(reader)
+        return opened[key]
+
+    def _with_keys(self, table: pa.Table, names: Sequence[str], leaves: dict[str, int]) -> pa.Table:
+        for name in names:
+            if name in self.keys and name not in leaves:
+                table = table.append_column(name, pa.repeat(self.keys[name], table.num_rows))
+        return table
+
+    def read(self, names: Sequence[str], opened: dict[Any, Any]) -> pa.Table:
+        with reading(self.file.name):
+            reader, leaves = self._open(opened, streaming=False)
+            wanted = [leaves[name] for name in names if name in leaves]
+            table = reader.read_row_groups(self.groups, column_indices=wanted, use_threads=False)
+            return self._with_keys(table, names, leaves)
+
+    def stream(self, names: Sequence[str], batch_rows: int, opened: dict[Any, Any]) -> Iterator[pa.Table]:
+        with reading(self.file.name):
+            reader, leaves = self._open(opened, streaming=True)
+            wanted = [leaves[name] for name in names if name in leaves]
+            for batch in reader.iter_batches(batch_rows, self.groups, column_indices=wanted, use_threads=False):
+                yield self._with_keys(pa.Table.from_batches([batch]), names, leaves)
+
+    def narrowed(self, names: Iterable[str]) -> ParquetPiece:
+        return self
+
+
+@dataclass(frozen=True)
+class Footer:
+    schema: pa.Schema | None  # None where it is the same as the previous file's
+    group_rows: list[int]
+    dictionaries: tuple[int, ...]
+
+
+def _coded_text(metadata: pq.FileMetaData, candidates: Sequence[int]) -> tuple[int, ...]:
+    """The text columns stored as dictionary codes throughout. Decoding any others into codes is slow, or fails."""
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups if candidates else 0)]
+
+    def coded(chunk: pq.ColumnChunkMetaData) -> bool:
+        delta = any(encoding.startswith("DELTA") for encoding in chunk.encodings)
+        return not delta and chunk.total_uncompressed_size <= 4 * chunk.num_values + 4096
+
+    return tuple(leaf for leaf in candidates if all(coded(group.column(leaf)) for group in groups))
+
+
+def _footers(files: Sequence[File]) -> list[Footer]:
+    footers, previous, texts = [], None, []
+    for file in files:
+        with reading(file.name):
+            reader = _reader(file)
+            schema, metadata = reader.schema_arrow, reader.metadata
+        changed = previous is None or not schema.equals(previous)
+        if changed:
+            leaves, previous = _leaves(reader), schema
+            texts = [leaves[column.name] for column in schema if is_text(field_of(column.type).type)]
+        rows = [metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)]
+        footers.append(Footer(schema if changed else None, rows, _coded_text(metadata, texts)))
+    return footers
+
+
+def _runs(group_rows: Sequence[int]) -> Iterator[tuple[tuple[int, ...], int]]:
+    """Small row groups are read together."""
+    run: list[int] = []
+    size = 0
+    for index, rows in enumerate(group_rows):
+        if run and size + rows > PIECE_ROWS:
+            yield tuple(run), size
+            run, size = [], 0
+        if rows:
+            run.append(index)
+            size += rows
+    if run:
+        yield tuple(run), size
+
+
+def from_parquet(name: str, files: Sequence[File], keys: dict[str, pa.Array], mapper: Mapper) -> Source:
+    batches = [files[start : start + FILES_PER_TASK] for start in range(0, len(files), FILES_PER_TASK)]
+    footers = [footer for batch in mapper("Reading footers", _footers, batches) for footer in batch]
+    schemas = [(file.name, footer.schema) for file, footer in zip(files, footers) if footer.schema is not None]
+    stored = {column for _, schema in schemas for column in schema.names}
+    key_schema = pa.schema([(key, values.type) for key, values in keys.items() if key not in stored])
+    pieces = [
+        ParquetPiece(file, groups, n_rows, {key: values[index] for key, values in keys.items()}, footer.dictionaries)
+        for index, (file, footer) in enumerate(zip(files, footers))
+        for groups, n_rows in _runs(footer.group_rows)
+    ]
+    indexes = {
+        column
+        for _, schema in schemas
+        for column in (schema.pandas_metadata or {}).get("index_columns", ())
+        if isinstance(column, str)
+    }
+    fields = unify([*schemas, ("the folder names", key_schema)])
+    return Source(name, fields, pieces, fingerprint(files), tuple(indexes), n_bytes=sum(file.size for file in files))

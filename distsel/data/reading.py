@@ -1,0 +1,157 @@
+"""Reading blocks of rows inside a task: one type for each column, `where` applied, codes turned into gaps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import DistselError
+from ..stats.column import Column
+from .convert import to_column
+from .kinds import Field, conform
+from .source import Piece
+from .where import Where
+
+BLOCK_ROWS = 1 << 18
+LARGEST_BATCH = 1 << 21
+CELL_BYTES = 12  # a value as decoded, its mask, and sometimes a wider copy
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive pieces that are read together."""
+
+    pieces: tuple[Piece, ...]
+    n_rows: int  # after `where`, once the data has been surveyed
+    start: int = 0
+    before: np.ndarray | None = None  # the rows of each stratum that come before this block
+    held_out: bool = False  # from the validation dataset
+
+    def narrowed(self, names: Sequence[str]) -> Block:
+        return replace(self, pieces=tuple(piece.narrowed(names) for piece in self.pieces))
+
+
+def blocks_of(pieces: Iterable[Piece], held_out: bool = False) -> list[Block]:
+    runs: list[list[Piece]] = []
+    size = BLOCK_ROWS
+    for piece in pieces:
+        if size + piece.n_rows > BLOCK_ROWS:
+            runs.append([])
+            size = 0
+        runs[-1].append(piece)
+        size += piece.n_rows
+    return [Block(tuple(run), sum(piece.n_rows for piece in run), held_out=held_out) for run in runs]
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """What tasks share about the columns."""
+
+    fields: dict[str, Field]
+    where: Where = field(default_factory=Where)
+    codes: dict[str, np.ndarray] = field(default_factory=dict)  # the values that stand for missing
+
+    def stored(self, names: Iterable[str]) -> list[str]:
+        """The columns to read for the sake of these."""
+        return list(dict.fromkeys([*names, *self.where.columns]))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows, whose columns are decoded when asked for."""
+
+    catalog: Catalog
+    fetch: Callable[[Sequence[str]], list[tuple[pa.Table, int]]]
+    kept: np.ndarray | None  # the positions of the stored rows that count; None for all
+    n_rows: int
+
+    def only(self, positions: np.ndarray) -> Batch:
+        kept = positions if self.kept is None else self.kept[positions]
+        return replace(self, kept=kept, n_rows=len(positions))
+
+    def matches(self) -> np.ndarray:
+        where = self.catalog.where
+        return where.mask(self.arrays(where.columns), self.catalog.fields, self.n_rows)
+
+    def matching(self, mask: np.ndarray) -> Batch:
+        return self if mask.all() else self.only(np.flatnonzero(mask))
+
+    def arrays(self, names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+        tables = self.fetch(names)
+        arrays = {name: _joined(name, tables, self.catalog.fields[name]) for name in names}
+        return arrays if self.kept is None else {name: array.take(self.kept) for name, array in arrays.items()}
+
+    def columns(self, names: Sequence[str], with_names: bool = False) -> dict[str, Column]:
+        fields, codes = self.catalog.fields, self.catalog.codes
+        return {
+            name: to_column(array, fields[name], codes.get(name), with_names)
+            for name, array in self.arrays(names).items()
+        }
+
+
+def _joined(name: str, tables: Sequence[tuple[pa.Table, int]], field: Field) -> pa.ChunkedArray:
+    parts = []
+    for table, n_rows in tables:
+        place = table.schema.get_field_index(name)
+        try:
+            parts.append(
+                conform(table.column(place), field) if place >= 0 else pa.chunked_array([pa.nulls(n_rows, field.type)])
+            )
+        except pa.ArrowInvalid as error:
+            raise DistselError(f"Column {name!r} does not fit one type ({error}); write it as {field.type}.") from None
+    if len(parts) == 1:
+        return parts[0]
+    if any(part.type != parts[0].type for part in parts):
+        parts = [part.cast(field.type) for part in parts]
+    return pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
+
+
+class Reader:
+    """One task's way into the data. It keeps files open between reads."""
+
+    def __init__(self, catalog: Catalog, task_bytes: int) -> None:
+        self.catalog = catalog
+        self.task_bytes = task_bytes
+        self._opened: dict[Any, Any] = {}
+        self._matches: dict[Any, np.ndarray] = {}
+
+    def batches(self, block: Block, names: Sequence[str], at_once: int) -> Iterator[Batch]:
+        """The block's rows, in batches small enough to hold `at_once` of the named columns."""
+        most = int(np.clip(self.task_bytes // (CELL_BYTES * max(at_once, 1)), 1024, LARGEST_BATCH))
+        waiting: list[Piece] = []
+        for piece in block.pieces:
+            if waiting and sum(each.n_rows for each in waiting) + piece.n_rows > most:
+                yield self._whole(waiting)
+                waiting = []
+            if piece.n_rows <= most:
+                waiting.append(piece)
+                continue
+            # A row group cannot be entered in the middle, so all the columns must move through it together.
+            stored = self.catalog.stored(names)
+            step = int(np.clip(self.task_bytes // (2 * CELL_BYTES * len(stored) + 1), 1024, most))
+            for table in piece.stream(stored, step, self._opened):
+                batch = Batch(self.catalog, partial(_at_hand, table), None, table.num_rows)
+                yield batch.matching(batch.matches()) if self.catalog.where.columns else batch
+        if waiting:
+            yield self._whole(waiting)
+
+    def _read(self, pieces: Sequence[Piece], names: Sequence[str]) -> list[tuple[pa.Table, int]]:
+        return [(piece.read(names, self._opened), piece.n_rows) for piece in pieces] if names else []
+
+    def _whole(self, pieces: Sequence[Piece]) -> Batch:
+        batch = Batch(self.catalog, partial(self._read, pieces), None, sum(piece.n_rows for piece in pieces))
+        if not self.catalog.where.columns:
+            return batch
+        key = id(pieces[0]), len(pieces)
+        if key not in self._matches:  # a task comes back to the same rows for each of its columns
+            self._matches[key] = np.packbits(batch.matches())
+        return batch.matching(np.unpackbits(self._matches[key], count=batch.n_rows))
+
+
+def _at_hand(table: pa.Table, _names: Sequence[str]) -> list[tuple[pa.Table, int]]:
+    return [(table, table.num_rows)]

@@ -1,0 +1,44 @@
+"""What every kind of source comes down to: fields, and pieces that each read a run of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+from .kinds import Field
+
+# Applies a function to each item, wherever the engine runs its tasks.
+Mapper = Callable[[str, Callable[[Any], Any], Sequence[Any]], list[Any]]
+
+
+class Piece(Protocol):
+    """A run of stored rows. A column that it lacks is left out of the tables that it returns."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def remote(self) -> bool:
+        """Whether each read is a request over a network."""
+
+    def read(self, names: Sequence[str], opened: dict[Any, Any]) -> pa.Table:
+        """`opened` is the calling task's own store of open files."""
+
+    def stream(self, names: Sequence[str], batch_rows: int, opened: dict[Any, Any]) -> Iterator[pa.Table]: ...
+
+    def narrowed(self, names: Iterable[str]) -> Piece:
+        """What a task must be sent in order to read these columns."""
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    fields: dict[str, Field]
+    pieces: Sequence[Piece]
+    fingerprint: str
+    index_columns: tuple[str, ...] = ()
+    assumed: dict[str, Any] = field(default_factory=dict)
+    n_bytes: int = 0

@@ -1,0 +1,1 @@
+"""The only code that builds Dask graphs: the passes, task sizes, progress and clusters."""

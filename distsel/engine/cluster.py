@@ -1,0 +1,63 @@
+"""Local worker processes, started for one call and gone after it."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import dask
+
+# Dask's own trim threshold makes glibc return every large array to the system, which slows NumPy threefold.
+ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
+
+
+@contextlib.contextmanager
+def _environment_restored(names: list[str]) -> Iterator[None]:
+    """Dask sets its workers' variables in this process too, and leaves them."""
+    before = {name: os.environ.get(name) for name in names}
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            if value is not None:
+                os.environ[name] = value
+
+
+@contextlib.contextmanager
+def _script_hidden() -> Iterator[None]:
+    """A new process would run the user's script again. Workers do not need it, so it needs no __main__ guard."""
+    script = vars(sys.modules["__main__"])
+    hidden = {name: script.pop(name) for name in ("__file__", "__spec__") if name in script}
+    script["__spec__"] = None
+    try:
+        yield
+    finally:
+        script.update(hidden)
+
+
+@contextlib.contextmanager
+def local_client(workers: int, memory_limit: int | None) -> Iterator[Any]:
+    from distributed import Client, LocalCluster
+
+    variables = {**dask.config.get("distributed.nanny.pre-spawn-environ"), **ALLOCATOR}
+    with (
+        _environment_restored([*variables, "PYTHONHASHSEED"]),
+        _script_hidden(),
+        dask.config.set({"distributed.nanny.pre-spawn-environ": variables}),
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=memory_limit or "auto",
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            silence_logs=logging.CRITICAL,
+            scheduler_kwargs={"dashboard": False},
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client

@@ -1,0 +1,197 @@
+"""The pass that multiplies columns, tile by tile."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from dask.delayed import Delayed
+
+from ..data.plan import Plan
+from ..data.reading import Block
+from ..stats.comoments import Tile, may_exceed
+from ..stats.metrics import TIE
+from ..stats.moments import PairMoments
+from .runner import Runner, merged, shared, task
+from .sizing import even_chunks, runs_of, task_count
+
+WIDEST_TILE = 1024
+TILE_CELL_BYTES = 200  # for each pair: its sums, its moments and what merging them takes
+NARROW_TILE = 128
+CHEAP_PRODUCTS = 1 << 28
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Pairs of columns by position, the first before the second, with their moments."""
+
+    first: np.ndarray
+    second: np.ndarray
+    moments: PairMoments
+
+    def __getitem__(self, index: np.ndarray) -> Pairs:
+        return Pairs(self.first[index], self.second[index], self.moments[index])
+
+    @staticmethod
+    def concat(parts: Sequence[Pairs]) -> Pairs:
+        moments = PairMoments(*map(np.concatenate, zip(*(vars(part.moments).values() for part in parts))))
+        return Pairs(
+            np.concatenate([part.first for part in parts]), np.concatenate([part.second for part in parts]), moments
+        )
+
+
+def _multiply(plan: Plan, blocks: Sequence[Block], left: list[str], right: list[str], rows: range) -> PairMoments:
+    reader, tile, names = plan.reader(), Tile(len(left), len(right) or None), [*left, *right]
+    for block in blocks:
+        start = block.start
+        for batch in reader.batches(block, names, 2 * len(names)):
+            used = slice(max(rows.start - start, 0), max(rows.stop - start, 0))
+            start += batch.n_rows
+            if used.start < min(used.stop, batch.n_rows):
+                columns = [column.take(used) for column in batch.columns(names).values()]
+                tile.add(columns[: len(left)], columns[len(left) :] or columns)
+            if start >= rows.stop:
+                break
+    return tile.moments()
+
+
+def _above(moments: PairMoments, threshold: float) -> np.ndarray:
+    return np.abs(np.nan_to_num(moments.correlation())) > threshold * (1 + TIE)
+
+
+def _open_pairs(
+    moments: PairMoments, left: np.ndarray, right: np.ndarray, threshold: float, squares: Sequence[np.ndarray] | None
+) -> Pairs:
+    """The pairs above the threshold or, given each column's squares over all rows, those that still may be."""
+    still_open = _above(moments, threshold) if squares is None else may_exceed(moments, *squares, threshold)
+    row, column = np.nonzero(still_open & (left[:, None] < right))
+    return Pairs(left[row], right[column], moments[row, column])
+
+
+def _pick(moments: PairMoments, row: np.ndarray, column: np.ndarray) -> PairMoments:
+    return moments[row, column]
+
+
+def _correlation(moments: PairMoments) -> np.ndarray:
+    return moments.correlation()
+
+
+class Products:
+    """Builds the graphs that multiply `names`, which are numeric or boolean columns."""
+
+    def __init__(self, runner: Runner, plan: Plan, blocks: Sequence[Block], names: Sequence[str]) -> None:
+        self.runner, self.plan, self.blocks, self.names = runner, plan, blocks, names
+        self.all_rows = range(sum(block.n_rows for block in blocks))
+        self.width = int(np.clip(math.isqrt(runner.thread_bytes // TILE_CELL_BYTES), NARROW_TILE, WIDEST_TILE))
+        self._node = shared(plan)
+
+    def _tiles(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        sides = even_chunks(range(len(self.names)), math.ceil(len(self.names) / self.width))
+        return list(itertools.combinations_with_replacement(map(np.array, sides), 2))
+
+    def _graph(
+        self, tiles: Sequence[tuple[np.ndarray, np.ndarray]], rows: range
+    ) -> tuple[list[Delayed], list[Delayed]]:
+        """A node for each tile's moments over these rows, and the tasks that read."""
+        blocks = [block for block in self.blocks if block.start < rows.stop and block.start + block.n_rows > rows.start]
+        cells = len(rows) * sum(len(left) + len(right) * (left is not right) for left, right in tiles)
+        runs = runs_of(blocks, math.ceil(task_count(cells, self.runner.threads) / len(tiles)))
+        nodes, steps = [], []
+        for first, second in tiles:
+            left, right = [self.names[at] for at in first], [self.names[at] for at in second if first is not second]
+            stored = self.plan.catalog.stored([*left, *right])
+            reads = [
+                task(
+                    _multiply,
+                    self._node,
+                    blocks=[block.narrowed(stored) for block in run],
+                    left=left,
+                    right=right,
+                    rows=rows,
+                )
+                for run in runs
+            ]
+            nodes.append(merged(reads, PairMoments.merge))
+            steps += reads
+        return nodes, steps
+
+    def matrix(self) -> np.ndarray:
+        tiles, matrix = self._tiles(), np.empty((len(self.names), len(self.names)))
+        if not tiles:
+            return matrix
+        nodes, steps = self._graph(tiles, self.all_rows)
+        for (left, right), r in zip(
+            tiles, self.runner.run("Correlating", [task(_correlation, node) for node in nodes], steps)
+        ):
+            rows, columns = slice(left[0], left[-1] + 1), slice(right[0], right[-1] + 1)
+            matrix[rows, columns], matrix[columns, rows] = r, r.T
+        np.fill_diagonal(matrix, np.round(matrix.diagonal()))
+        return matrix
+
+    def _head(self, threshold: float) -> range:
+        """Enough rows to prove unrelated columns below the threshold, or all of them if that saves little."""
+        n_rows, n_columns = len(self.all_rows), len(self.names)
+        needed = math.ceil(n_rows * (1.25 * (1 - threshold**2) + 0.02))
+        if n_columns <= self.width:  # stop at a block's end, so that no block is decoded twice
+            needed = next((block.start for block in self.blocks if block.start >= needed), n_rows)
+        return range(needed) if needed < 0.6 * n_rows and n_rows * n_columns**2 > CHEAP_PRODUCTS else self.all_rows
+
+    def pairs_above(self, threshold: float, squares: np.ndarray) -> Pairs:
+        """Exactly the pairs with |r| above the threshold. `squares` holds each column's centred sum of squares."""
+        tiles, head = self._tiles(), self._head(threshold)
+        nodes, steps = self._graph(tiles, head)
+        outputs = [
+            task(
+                _open_pairs,
+                node,
+                left=left,
+                right=right,
+                threshold=threshold,
+                squares=None if head == self.all_rows else (squares[left], squares[right]),
+            )
+            for node, (left, right) in zip(nodes, tiles)
+        ]
+        pairs = Pairs.concat(self.runner.run("Correlating", outputs, steps))
+        if head != self.all_rows and len(pairs.first):
+            pairs = self._completed(pairs, range(head.stop, self.all_rows.stop))
+        return pairs[_above(pairs.moments, threshold)]
+
+    def _completed(self, pairs: Pairs, rows: range) -> Pairs:
+        """Add the other rows to these pairs. Linked columns share a tile, so that few tiles are needed."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        size = len(self.names)
+        links = coo_array((np.ones(len(pairs.first), bool), (pairs.first, pairs.second)), shape=(size, size))
+        family = connected_components(links, directed=False)[1]
+        involved = np.union1d(pairs.first, pairs.second)
+        involved = involved[np.argsort(family[involved], kind="stable")]
+        sides = _packed(involved, family[involved], self.width)
+        side_of, place = np.zeros(size, int), np.zeros(size, int)
+        for index, side in enumerate(sides):
+            side_of[side], place[side] = index, np.arange(len(side))
+        tile_of = side_of[pairs.first] * len(sides) + side_of[pairs.second]
+        pairs, (used, sizes) = pairs[np.argsort(tile_of, kind="stable")], np.unique(tile_of, return_counts=True)
+        nodes, steps = self._graph([(sides[tile // len(sides)], sides[tile % len(sides)]) for tile in used], rows)
+        by_tile = [pairs[members] for members in np.split(np.arange(sizes.sum()), np.cumsum(sizes)[:-1])]
+        outputs = [
+            task(_pick, node, row=place[each.first], column=place[each.second]) for node, each in zip(nodes, by_tile)
+        ]
+        rest = self.runner.run("Confirming close pairs", outputs, steps)
+        return Pairs.concat(
+            [Pairs(each.first, each.second, each.moments.merge(more)) for each, more in zip(by_tile, rest)]
+        )
+
+
+def _packed(columns: np.ndarray, family: np.ndarray, widest: int) -> list[np.ndarray]:
+    """Cut the columns into narrow sides between families, and inside one only if it is too wide."""
+    starts = [0]
+    for start in np.flatnonzero(np.diff(family)) + 1:
+        if start - starts[-1] >= NARROW_TILE:
+            starts.append(int(start))
+    return [
+        part for side in np.split(columns, starts[1:]) for part in np.array_split(side, math.ceil(len(side) / widest))
+    ]

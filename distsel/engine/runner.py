@@ -1,0 +1,152 @@
+"""Runs graphs, the same on threads, local processes and a cluster."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import dask
+import dask.system
+from dask.callbacks import Callback
+from dask.delayed import Delayed
+from dask.utils import parse_bytes
+
+from ..errors import DistselError
+from ..options import Options
+from .cluster import local_client
+from .progress import stage
+
+PROCESS_BYTES = 300 << 20  # what Python and the libraries take before any work
+LARGEST_READ = 256 << 20
+FAN_IN = 8
+
+
+def task(function: Callable[..., Any], *nodes: Any, **values: Any) -> Delayed:
+    """A task on the results of `nodes`. `values` are sealed in, which saves Dask from searching them for tasks."""
+    return dask.delayed(partial(function, **values), name=function.__name__.strip("_"), pure=False)(*nodes)
+
+
+def shared(value: Any) -> Delayed:
+    """One node for a value that many tasks need. Unlike scattered data, it outlives a worker's death."""
+    return dask.delayed(value, traverse=False, pure=False)
+
+
+def _merge_all(*states: Any, merge: Callable[[Any, Any], Any]) -> Any:
+    return functools.reduce(merge, states)
+
+
+def merged(nodes: Sequence[Delayed], merge: Callable[[Any, Any], Any]) -> Delayed:
+    """Merge neighbours in a fixed tree, so that the result does not depend on which task ends first."""
+    while len(nodes) > 1:
+        nodes = [task(_merge_all, *nodes[at : at + FAN_IN], merge=merge) for at in range(0, len(nodes), FAN_IN)]
+    return nodes[0]
+
+
+def _done(_result: Any) -> None:
+    """Marks the end of a task without keeping its result alive."""
+
+
+@functools.cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@dataclass(frozen=True)
+class Runner:
+    client: Any  # None for this process's threads
+    threads: int
+    thread_bytes: int  # the most that one task may hold
+    progress: bool
+
+    @property
+    def read_bytes(self) -> int:
+        return min(self.thread_bytes // 2, LARGEST_READ)
+
+    def run(self, label: str, outputs: Sequence[Delayed], steps: Sequence[Delayed] = ()) -> list[Any]:
+        """Compute `outputs`, counting progress in `steps`, or else in the outputs."""
+        if not outputs:
+            return []
+        with stage(label, len(steps or outputs), self.progress) as advance:
+            compute = self._on_threads if self.client is None else self._on_cluster
+            return compute(outputs, steps, advance)
+
+    def map(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        return self.run(label, [task(_call, call=partial(function, item)) for item in items])
+
+    def _on_threads(
+        self, outputs: Sequence[Delayed], steps: Sequence[Delayed], advance: Callable[[], None]
+    ) -> list[Any]:
+        counted = {step.key for step in steps or outputs}
+        callback = Callback(posttask=lambda key, *_: key in counted and advance())
+        # Tasks already fill the cores; BLAS threads on top of them would only fight.
+        with _thread_pools().limit(limits=max(1, self.threads // len(counted)), user_api="blas"):
+            scheduler = "threads" if len(counted) > 1 else "sync"
+            return list(
+                dask.compute(*outputs, scheduler=scheduler, optimize_graph=False, callbacks=[callback._callback])
+            )
+
+    def _on_cluster(
+        self, outputs: Sequence[Delayed], steps: Sequence[Delayed], advance: Callable[[], None]
+    ) -> list[Any]:
+        from distributed import as_completed
+
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # a frame in memory has no other way to travel
+            futures = self.client.compute([*outputs, *(task(_done, step) for step in steps)], optimize_graph=False)
+        results, marks = futures[: len(outputs)], futures[len(outputs) :]
+        try:
+            for future in as_completed(marks or results, loop=self.client.loop):
+                if future.status != "finished":
+                    future.result()
+                advance()
+            return list(self.client.gather(results))
+        except BaseException:
+            self.client.cancel(futures)
+            raise
+
+
+def _call(call: Callable[[], Any]) -> Any:
+    return call()
+
+
+def _active_client() -> Any:
+    distributed = sys.modules.get("distributed")
+    with contextlib.suppress(ValueError):
+        return distributed and distributed.default_client()
+
+
+def _bytes(limit: int | str | None) -> int | None:
+    try:
+        return None if limit is None else int(parse_bytes(limit))
+    except (ValueError, TypeError, AttributeError):
+        raise DistselError(f"Cannot read memory_limit={limit!r}; write it like '4GB'.") from None
+
+
+def _per_thread(limit: int, threads: int) -> int:
+    # Workers pause at 80% of their limit, and memory inside a running task cannot spill.
+    return max(int(0.75 * limit - PROCESS_BYTES) // threads, 32 << 20)
+
+
+@contextlib.contextmanager
+def open_runner(options: Options) -> Iterator[Runner]:
+    limit = _bytes(options.memory_limit)
+    with contextlib.ExitStack() as stack:
+        client = stack.enter_context(local_client(options.workers, limit)) if options.workers else options.client
+        client = client or _active_client()
+        if client is None:
+            import psutil
+
+            threads = dask.config.get("num_workers", None) or dask.system.CPU_COUNT
+            yield Runner(None, threads, _per_thread(limit or psutil.virtual_memory().total, threads), options.progress)
+            return
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        room = min(_per_thread(limit or worker["memory_limit"] or 1 << 40, worker["nthreads"]) for worker in workers)
+        yield Runner(client, sum(worker["nthreads"] for worker in workers), room, options.progress)

@@ -1,0 +1,113 @@
+"""One dataset under study: it computes what it is asked for, once, and remembers it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..data.candidates import candidates_of, catalog_of
+from ..data.opening import open_source
+from ..data.plan import Plan
+from ..data.reading import blocks_of
+from ..data.target import Target
+from ..errors import DistselError
+from ..options import Options
+from ..stats.column import NUMBERS, Kind
+from ..stats.findings import Findings
+from .correlations import Pairs, Products
+from .runner import Runner, open_runner
+from .summaries import WHOLE_COLUMN_BYTES, Found, summarise
+from .survey import survey
+
+
+class Study:
+    def __init__(self, data: Any, options: Options, runner: Runner) -> None:
+        self.options, self.runner = options, runner
+        self.source = open_source(data, options, runner.map)
+        validation = None if options.validation is None else open_source(options.validation, options, runner.map)
+        self.candidates = candidates_of(self.source, options)
+        catalog = catalog_of(self.source, validation, self.candidates, options)
+        plan = Plan(catalog, runner.read_bytes, options.random_state)
+        held_out = blocks_of(validation.pieces, held_out=True) if validation else []
+        self.plan, self.blocks, self.held_out = survey(runner, plan, blocks_of(self.source.pieces), held_out, options)
+        self.n_rows = sum(block.n_rows for block in self.blocks)
+        self.warnings: list[str] = []
+        self._found: Found = {}
+
+    @property
+    def target(self) -> Target:
+        if self.plan.target is None:
+            raise DistselError("This needs a target; name the column to predict with target= (--target).")
+        return self.plan.target
+
+    def kind(self, name: str) -> Kind:
+        return self.plan.catalog.fields[name].kind
+
+    def supported(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if self.kind(name) != "unsupported"]
+
+    def numbers(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if self.kind(name) in NUMBERS]
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def prepare(self, wanted: Mapping[str, Collection[str]]) -> None:
+        """Compute whichever of these statistics, by column, are not known yet, in one reading."""
+        lacking = {
+            name: sorted({"counts", *statistics} - self._found.get(name, {}).keys())
+            for name, statistics in wanted.items()
+            if self.kind(name) != "unsupported"
+        }
+        lacking = {name: statistics for name, statistics in lacking.items() if statistics}
+        if not lacking:
+            return
+        fits = self.n_rows * WHOLE_COLUMN_BYTES <= self.runner.thread_bytes
+        exact = self.n_rows <= self.options.exact_rows and fits
+        for name, found in summarise(self.runner, self.plan, [*self.blocks, *self.held_out], lacking, exact).items():
+            self._found.setdefault(name, {}).update(found)
+        if self.n_rows <= self.options.exact_rows and not fits and not self.exact:
+            self.warn(
+                f"Rank statistics come from bins, because sorting {self.n_rows:,} rows does not fit in a worker's "
+                "memory; raise memory_limit to make them exact."
+            )
+
+    def statistics(self, names: Sequence[str], statistics: Collection[str]) -> pd.DataFrame:
+        """A row for each name, with the outputs of these statistics and of "counts"."""
+        self.prepare(dict.fromkeys(names, statistics))
+        return self.known(names, ["counts", *statistics])
+
+    def known(self, names: Sequence[str], statistics: Collection[str]) -> pd.DataFrame:
+        """As `statistics`, but reading nothing: what has not been computed is NaN, or left out."""
+        rows = [
+            {key: value for each in statistics for key, value in self._found.get(name, {}).get(each, {}).items()}
+            for name in names
+        ]
+        return pd.DataFrame(rows, index=pd.Index(names, name="feature", dtype=str))
+
+    def finding(self, name: str, statistic: str) -> Findings:
+        self.prepare({name: [statistic]})
+        return self._found[name][statistic]
+
+    @property
+    def exact(self) -> bool:
+        return not any("_binned" in outputs for found in self._found.values() for outputs in found.values())
+
+    def correlation(self, names: Sequence[str]) -> np.ndarray:
+        return Products(self.runner, self.plan, self.blocks, names).matrix()
+
+    def close_pairs(self, names: Sequence[str], threshold: float) -> Pairs:
+        """The pairs of these columns, by position, with |r| above the threshold."""
+        squares = self.statistics(names, ["moments"])["_squares"].to_numpy(float)
+        return Products(self.runner, self.plan, self.blocks, names).pairs_above(threshold, squares)
+
+
+@contextlib.contextmanager
+def open_study(data: Any, options: Options) -> Iterator[Study]:
+    with open_runner(options) as runner:
+        yield Study(data, options, runner)

@@ -1,0 +1,155 @@
+"""The two passes that summarise columns: by runs of rows, and by whole columns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from dask.delayed import Delayed
+
+from ..data.plan import Plan
+from ..data.reading import BLOCK_ROWS, Block, Reader
+from ..stats.column import Column, Rows
+from ..stats.findings import Findings, finish, needs_of
+from ..stats.levels import FINE_BINS
+from ..stats.summary import Need, Summary
+from .runner import Runner, merged, shared, task
+from .sizing import chunks, even_chunks, runs_of, task_count
+
+Summaries = dict[str, Summary]
+Needs = Mapping[str, frozenset[Need]]
+Wanted = Mapping[str, Collection[str]]  # the statistics to compute, by column
+Found = dict[str, dict[str, Findings]]  # their outputs, by column and statistic
+
+CELLS_IN_CACHE = 1 << 19  # reading few columns at a time keeps them in the processor's cache
+WHOLE_COLUMN_BYTES = 40  # for each row: a value as read and as sorted, its label, its fold and the target
+
+
+def merge_summaries(a: Summaries, b: Summaries) -> Summaries:
+    return a | {name: a[name].merge(summary) if name in a else summary for name, summary in b.items()}
+
+
+def _joint(needs: Needs) -> frozenset[Need]:
+    return frozenset().union(*needs.values())
+
+
+def _summary(plan: Plan, name: str, column: Column, rows: Rows, needs: Needs, held_out: bool, whole: bool) -> Summary:
+    categorical = plan.catalog.fields[name].kind == "categorical"
+    if not held_out:
+        return Summary.build(column, rows, needs[name], plan.setting, categorical, whole)
+    scored = needs[name] & ({"order", "folds", "sums"} if categorical else {"lines", "folds"})
+    return replace(
+        Summary.build(column, rows, scored, plan.setting, categorical, False), n_rows=0, n_valid=0, n_infinite=0
+    )
+
+
+def _read_rows(plan: Plan, blocks: Sequence[Block], needs: Needs) -> Summaries:
+    reader, joint, found = plan.reader(), _joint(needs), Summaries()
+    for block in blocks:
+        names = [name for name in needs if "folds" in needs[name] or not block.held_out]
+        at_once = _columns_at_once(plan, block.n_rows, [block])
+        for batch, rows in plan.walk(reader, block, names, at_once, joint):
+            for group in chunks(names, at_once):
+                for name, column in batch.columns(group, "names" in joint).items():
+                    summary = _summary(plan, name, column, rows, needs, block.held_out, whole=False)
+                    found[name] = found[name].merge(summary) if name in found else summary
+    return found
+
+
+def _columns_at_once(plan: Plan, n_rows: int, blocks: Sequence[Block]) -> int:
+    """Few, unless each read has a cost of its own: a request to an object store, or many files to open."""
+    costly = any(len(block.pieces) > 8 or block.pieces[0].remote for block in blocks) or len(blocks) > 64
+    cells = plan.task_bytes // 16 if costly else CELLS_IN_CACHE * (8 if n_rows > BLOCK_ROWS or len(blocks) > 1 else 1)
+    return max(1, min(cells, plan.task_bytes // 16) // n_rows)
+
+
+def _finish(plan: Plan, summaries: Summaries, wanted: Wanted) -> Found:
+    fields = plan.catalog.fields
+    return {name: finish(summary, fields[name].kind, wanted[name], plan.setting) for name, summary in summaries.items()}
+
+
+def _whole_columns(
+    reader: Reader, blocks: Sequence[Block], names: Sequence[str], with_names: bool
+) -> dict[str, list[Column]]:
+    parts: dict[str, list[Column]] = {name: [] for name in names}
+    for block in blocks:
+        for batch in reader.batches(block, names, len(names)):
+            for name, column in batch.columns(names, with_names).items():
+                parts[name].append(column)
+    return parts
+
+
+def _read_columns(plan: Plan, blocks: Sequence[Block], needs: Needs, wanted: Wanted) -> Found:
+    reader, joint, found = plan.reader(), _joint(needs), Found()
+    own, held_out = [block for block in blocks if not block.held_out], [block for block in blocks if block.held_out]
+    rows = Rows.concat([run for block in own for _, run in plan.walk(reader, block, [], 1, joint)])
+    for group in chunks(list(needs), _columns_at_once(plan, len(rows), own)):
+        parts = _whole_columns(reader, own, group, "names" in joint)
+        scored = _read_rows(plan, held_out, {name: needs[name] for name in group}) if held_out else {}
+        for name in group:
+            summary = _summary(plan, name, Column.concat(parts.pop(name)), rows, needs, held_out=False, whole=True)
+            found |= _finish(plan, {name: summary.merge(scored[name]) if name in scored else summary}, wanted)
+            del summary  # or it would outlive the next column's sort
+    return found
+
+
+def _narrowed(plan: Plan, blocks: Sequence[Block], names: Sequence[str]) -> list[Block]:
+    stored = plan.catalog.stored(plan.with_roles(names))
+    return [block.narrowed(stored) for block in blocks]
+
+
+def summarise_rows(
+    runner: Runner, node: Delayed, plan: Plan, blocks: Sequence[Block], needs: Needs, n_tasks: int = 0
+) -> tuple[Delayed, list[Delayed]]:
+    """The row pass for one group of columns: the node of their merged summaries, and the tasks that read."""
+    n_tasks = n_tasks or task_count(4 * len(needs) * sum(block.n_rows for block in blocks), runner.threads)
+    runs = runs_of(blocks, n_tasks)
+    steps = [task(_read_rows, node, blocks=_narrowed(plan, run, list(needs)), needs=needs) for run in runs]
+    return merged(steps, merge_summaries), steps
+
+
+def _row_pass(
+    runner: Runner, node: Delayed, plan: Plan, blocks: Sequence[Block], needs: Needs, wanted: Wanted
+) -> tuple[list[Delayed], list[Delayed]]:
+    n_tasks = task_count(len(needs) * sum(block.n_rows for block in blocks), runner.threads)
+    state_bytes = 8 * FINE_BINS * (plan.setting.n_labels + 8) if "order" in _joint(needs) else 1 << 15
+    # a merge holds the states of several tasks at once
+    n_groups = max(math.ceil(n_tasks / len(blocks)), math.ceil(4 * len(needs) * state_bytes / plan.task_bytes))
+    outputs, steps = [], []
+    for group in even_chunks(list(needs), n_groups):
+        of_group = {name: needs[name] for name in group}
+        summaries, reads = summarise_rows(runner, node, plan, blocks, of_group, math.ceil(n_tasks / n_groups))
+        outputs.append(task(_finish, node, summaries, wanted={name: wanted[name] for name in group}))
+        steps += reads
+    return outputs, steps
+
+
+def _column_pass(
+    runner: Runner, node: Delayed, plan: Plan, blocks: Sequence[Block], needs: Needs, wanted: Wanted
+) -> list[Delayed]:
+    n_tasks = task_count(len(needs) * sum(block.n_rows for block in blocks), runner.threads)
+    return [
+        task(
+            _read_columns,
+            node,
+            blocks=_narrowed(plan, blocks, group),
+            needs={name: needs[name] for name in group},
+            wanted={name: wanted[name] for name in group},
+        )
+        for group in even_chunks(list(needs), n_tasks)
+    ]
+
+
+def summarise(runner: Runner, plan: Plan, blocks: Sequence[Block], wanted: Wanted, exact: bool) -> Found:
+    """Decode each wanted column once. If `exact`, those that need an order are read whole."""
+    needs = {name: needs_of(wanted[name], plan.catalog.fields[name].kind, plan.setting) for name in wanted}
+    if "folds" not in _joint(needs):
+        blocks = [block for block in blocks if not block.held_out]
+    whole = {name: of_column for name, of_column in needs.items() if exact and "order" in of_column}
+    by_rows = {name: of_column for name, of_column in needs.items() if name not in whole}
+    node = shared(plan)
+    columns = _column_pass(runner, node, plan, blocks, whole, wanted)
+    outputs, steps = _row_pass(runner, node, plan, blocks, by_rows, wanted) if by_rows else ([], [])
+    results = runner.run("Reading columns", [*columns, *outputs], [*columns, *steps])
+    return {name: found for result in results for name, found in result.items()}

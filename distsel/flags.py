@@ -1,0 +1,102 @@
+"""The shared keywords as command-line flags."""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from .errors import require
+from .options import TASKS, Options
+
+CONDITION = re.compile(r"\s*(.+?)\s*(==|!=|<=|>=|=|<|>|\snot in\s|\sin\s)\s*([^=<>\s].*?)\s*", re.DOTALL)
+COMPARISON = re.compile(r"\s*(.+?)\s*(==|!=|<=|>=|=|<|>)\s*([^=<>\s].*?)\s*", re.DOTALL)
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"`" else text
+
+
+def _literal(text: str) -> Any:
+    """A number or a boolean where the text spells one exactly."""
+    for number in (int, float):
+        with contextlib.suppress(ValueError):
+            if text.lstrip("-")[:2] in ("0", "0.") or not text.lstrip("-").startswith("0"):
+                return number(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _names(texts: Sequence[str]) -> list[str]:
+    return [name for row in csv.reader(texts, skipinitialspace=True) for name in row if name]
+
+
+def _conditions(texts: Sequence[str]) -> list[tuple[str, str, Any]]:
+    conditions = []
+    for text in texts:
+        parts = re.split(r"\s+and\s+", text, flags=re.IGNORECASE)
+        for part in parts if all(map(CONDITION.fullmatch, parts)) else [text]:
+            match = COMPARISON.fullmatch(part) or CONDITION.fullmatch(part)
+            require(
+                match, f"Cannot read --where {text!r}; write it like 'day >= 2026-10-01' or 'region in north,south'."
+            )
+            column, operator, value = (group.strip() for group in match.groups())  # type: ignore[union-attr]
+            listed = [_unquoted(each.strip()) for each in value.strip("[]()").split(",")]
+            conditions.append((_unquoted(column), operator, listed if operator.endswith("in") else _unquoted(value)))
+    return conditions
+
+
+def _missing(texts: Sequence[str]) -> Any:
+    if not any("=" in text for text in texts):
+        return list(map(_literal, texts))
+    require(all("=" in text for text in texts), "Give every --missing as COLUMN=VALUE, or every one as a VALUE.")
+    by_column: dict[str, list[Any]] = {}
+    for column, _, value in (text.rpartition("=") for text in texts):
+        by_column.setdefault(column, []).append(_literal(value))
+    return by_column
+
+
+def _settings(texts: Sequence[str]) -> dict[str, Any]:
+    require(all("=" in text for text in texts), "Give --csv and --storage-options as KEY=VALUE, once for each.")
+    pairs = (text.partition("=") for text in texts)
+    return {key: {"true": True, "false": False}.get(value.lower(), value) for key, _, value in pairs}
+
+
+# How a keyword is typed: its placeholder, and the reader of a flag that can be repeated. Others take one value.
+REPEATED: dict[str, tuple[str, Callable[[Sequence[str]], Any]]] = {
+    **dict.fromkeys(["columns", "exclude", "keep", "categorical"], ("A,B", _names)),
+    **dict.fromkeys(["storage_options", "csv"], ("KEY=VALUE", _settings)),
+    "where": ("CONDITION", _conditions),
+    "missing": ("VALUE", _missing),
+}
+TYPES = dict.fromkeys(["random_state", "max_rows", "exact_rows", "workers"], click.INT) | {
+    "task": click.Choice(TASKS),
+    "cv": lambda text: int(text) if text.isdecimal() else text,
+}
+NOT_FLAGS = ("client", "progress")
+
+
+def _read_with(reader: Callable[[Sequence[str]], Any]) -> Callable[..., Any]:
+    return lambda _context, _flag, texts: reader(texts) if texts else None
+
+
+def shared_flags(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a command a flag for each keyword. One that is not typed arrives as None."""
+    flags = []
+    for keyword in fields(Options):
+        name, default = keyword.name, keyword.default
+        meaning = keyword.metadata["help"] + (f" [default: {default}]" if isinstance(default, int) else "")
+        if name in REPEATED:
+            style = {"multiple": True, "metavar": REPEATED[name][0], "callback": _read_with(REPEATED[name][1])}
+        else:
+            style = {"type": TYPES.get(name, click.STRING), "metavar": "N|COLUMN" if name == "cv" else None}
+        if name not in NOT_FLAGS:
+            flags.append(click.option(f"--{name.replace('_', '-')}", help=meaning, **style))  # type: ignore[arg-type]
+    flags.append(click.option("--progress/--no-progress", default=True, help="Show progress on stderr."))
+    for flag in reversed(flags):
+        command = flag(command)
+    return command

@@ -1,0 +1,111 @@
+"""The keywords that every call shares, defined once. The command line makes its flags from them."""
+
+from __future__ import annotations
+
+import numbers
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from .errors import require, unknown
+
+TASKS = ("classification", "regression")
+
+
+def _keyword(meaning: str, default: Any = None) -> Any:
+    return field(default=default, metadata={"help": meaning})
+
+
+def is_count(value: object, least: int = 1) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= least
+
+
+def as_names(names: Any) -> tuple[str, ...]:
+    """One name or several, as text."""
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    return tuple(dict.fromkeys(map(str, names))) if several else (str(names),)
+
+
+@dataclass(frozen=True)
+class Options:
+    target: str | None = _keyword("The column to predict.")
+    columns: Sequence[str] | None = _keyword("The candidates; by default every other column.")
+    exclude: Sequence[str] = _keyword("Columns to ignore.", ())
+    keep: Sequence[str] = _keyword("Columns that no step may drop. They count toward k.", ())
+    where: Sequence[Any] | None = _keyword("The rows to use, such as 'day >= 2026-10-01'.")
+    missing: Sequence[Any] | Mapping[str, Any] = _keyword("Values that stand for missing: -999, or income=-999.", ())
+    categorical: Sequence[str] = _keyword("Numeric columns to treat as categories.", ())
+    task: str | None = _keyword("classification or regression; by default decided by the target's values.")
+    positive: Any = _keyword("The positive class; by default the rarer one.")
+    scoring: Any = _keyword("A scikit-learn scorer for models; by default AUC or R².")
+    cv: int | str = _keyword("The number of folds, or the name of a fold column.", 5)
+    groups: str | None = _keyword("A column whose groups stay whole in folds, such as a customer's key.")
+    time: str | None = _keyword("A column of times: train on the past only.")
+    validation: Any = _keyword("A second dataset to score on, in place of folds.")
+    random_state: int = _keyword("The seed of folds, samples and models.", 0)
+    max_rows: int = _keyword("The most rows that a fitted estimator sees.", 100_000)
+    exact_rows: int = _keyword("Up to this many rows rank statistics are exact; past it they come from bins.", 10**7)
+    client: Any = _keyword("An existing Dask client.")
+    workers: int | None = _keyword("Start this many local worker processes.")
+    memory_limit: int | str | None = _keyword("Memory for each worker, such as 4GB.")
+    cache: str | os.PathLike[str] | None = _keyword("A folder of finished work to reuse.")
+    progress: bool = _keyword("Show progress: bars on a terminal, plain lines elsewhere.", False)
+    storage_options: Mapping[str, Any] | None = _keyword("Passed to the file system.")
+    csv: Mapping[str, Any] | None = _keyword("delimiter, decimal, encoding, header, names or skip_rows.")
+
+    def __post_init__(self) -> None:
+        for name in ("columns", "exclude", "keep", "categorical"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, as_names(getattr(self, name)))
+        for name in ("target", "groups", "time"):
+            value = getattr(self, name)
+            require(
+                isinstance(value, str | int | None), f"{name} must be a column's name, not a {type(value).__name__}."
+            )
+            object.__setattr__(self, name, None if value is None else str(value))
+        require(self.task in (None, *TASKS), f"task must be 'classification' or 'regression', not {self.task!r}.")
+        require(
+            isinstance(self.cv, str) or (is_count(self.cv, 2) and self.cv <= 100),
+            f"cv must be from 2 to 100 folds, or the name of a fold column, not {self.cv!r}.",
+        )
+        for name, least in (("random_state", 0), ("max_rows", 10), ("exact_rows", 0)):
+            value = getattr(self, name)
+            require(is_count(value, least), f"{name} must be a whole number of at least {least}, not {value!r}.")
+        require(self.workers is None or is_count(self.workers), f"workers must be 1 or more, not {self.workers!r}.")
+        require(self.client is None or self.workers is None, "Give either client or workers, not both.")
+        require(
+            not (self.fold_column and (self.time or self.groups or self.validation is not None)),
+            "A fold column in cv fixes the folds, so leave out groups, time and validation.",
+        )
+
+    @staticmethod
+    def of(**keywords: Any) -> Options:
+        """From a caller's keywords, where None means the default."""
+        known = [keyword.name for keyword in fields(Options)]
+        for name in keywords.keys() - known:
+            raise unknown("keyword", name, known)
+        return Options(**{name: value for name, value in keywords.items() if value is not None})
+
+    @property
+    def fold_column(self) -> str | None:
+        return self.cv if isinstance(self.cv, str) else None
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The columns that are not features, by what they are for."""
+        named = {"target": self.target, "cv": self.fold_column, "groups": self.groups, "time": self.time}
+        return {role: name for role, name in named.items() if name is not None}
+
+    def record(self) -> dict[str, Any]:
+        """The keywords that shape a result. Those that say where it ran, or hold credentials, are left out."""
+        shaping = (
+            "columns exclude keep where missing categorical scoring cv groups time random_state max_rows exact_rows csv"
+        )
+        return {name: getattr(self, name) for name in shaping.split()} | {"validation": self.validation is not None}
+
+    def missing_in(self, column: str) -> list[Any]:
+        values = self.missing
+        if isinstance(values, Mapping):
+            values = {str(name): listed for name, listed in values.items()}.get(column, ())
+        return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]

@@ -1,0 +1,58 @@
+"""Writes a result's files and reads them back."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import fsspec
+
+from ..data.listing import reading
+from ..errors import DistselError, require
+from ..redact import without_secrets
+
+MANIFEST = "selection.json"
+
+
+@contextlib.contextmanager
+def writing(folder: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = without_secrets(error.strerror or str(error))
+        raise DistselError(f"Cannot write to {without_secrets(folder)} ({cause}); choose another folder.") from None
+
+
+def check_writable(folder: str, storage_options: Mapping[str, Any] | None) -> None:
+    """Fail before the work, not after it."""
+    with writing(folder):
+        system, path = fsspec.core.url_to_fs(folder, **storage_options or {})
+        while path and not system.exists(path):
+            path = os.path.dirname(path)
+        local = "file" in system.protocol
+        require(
+            not local or (os.path.isdir(path) and os.access(path, os.W_OK)),
+            f"Cannot write to {folder}, as {path} is not a writable folder; choose another.",
+        )
+
+
+def publish(files: Mapping[str, bytes], folder: str, storage_options: Mapping[str, Any] | None) -> None:
+    with writing(folder):
+        system, path = fsspec.core.url_to_fs(folder, **storage_options or {})
+        system.makedirs(path, exist_ok=True)
+        for name, content in files.items():
+            draft = f"{path}/.{name}.{uuid.uuid4().hex}"
+            system.pipe_file(draft, content)
+            system.mv(draft, f"{path}/{name}")
+
+
+def read_manifest(folder: str, storage_options: Mapping[str, Any] | None) -> tuple[bytes, str]:
+    """The manifest's content, and its name for messages."""
+    location = folder if folder.endswith(MANIFEST) else f"{folder.rstrip('/')}/{MANIFEST}"
+    shown = without_secrets(location)
+    with reading(shown, "give the folder that select wrote with --out or save()"):
+        system, path = fsspec.core.url_to_fs(location, **storage_options or {})
+        return system.cat_file(path), shown

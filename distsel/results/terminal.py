@@ -1,0 +1,64 @@
+"""Tables for terminals, spreadsheets and programs. Users' text stays text in each."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ..redact import printable
+from .encoding import plain
+
+UNLIMITED_WIDTH = 10_000
+
+
+def text(value: Any, style: str = "") -> Text:
+    """Text in which no markup is read."""
+    return Text(printable(str(value)), style)
+
+
+def number(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+    return f"{value:,}" if isinstance(value, int) and not isinstance(value, bool) else str(value)
+
+
+def grid(headers: Sequence[str], rows: Iterable[Sequence[Any]], numeric: Sequence[bool]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for header, right in zip(headers, numeric):
+        table.add_column(text(header), justify="right" if right else "left", overflow="fold", no_wrap=right)
+    for row in rows:
+        table.add_row(*(text(number(cell)) for cell in row))
+    return table
+
+
+def console() -> Console:
+    return Console(highlight=False, width=shutil.get_terminal_size().columns if sys.stdout.isatty() else 120)
+
+
+def _inert(cell: Any) -> Any:
+    """A leading apostrophe stops a spreadsheet from running text as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def print_table(table: pd.DataFrame, form: str) -> None:
+    table = table.reset_index()
+    if form == "json":
+        print(json.dumps(plain(table.to_dict("records")), indent=1, ensure_ascii=False))
+    elif form == "csv":
+        table.map(_inert).to_csv(sys.stdout, index=False, lineterminator="\n")
+    else:
+        table = table.dropna(axis="columns", how="all")
+        numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in table.dtypes]
+        # numbers squeezed to fit would be unreadable, so a wide table scrolls instead
+        Console(highlight=False, width=UNLIMITED_WIDTH).print(grid(list(table), table.itertuples(index=False), numeric))

@@ -1,0 +1,1 @@
+"""Arrays in, numbers out: states with build, merge and finish. No I/O and no Dask."""

@@ -1,0 +1,114 @@
+"""Co-moments of a tile of columns, each pair over the rows that it shares."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .column import Column
+from .jit import kernel, offset
+from .moments import PairMoments, share, typical
+
+BUFFER_CELLS = 1 << 21
+
+
+@kernel
+def centre(values: np.ndarray, valid: np.ndarray, start: int, origin: float, fill: float, out: np.ndarray) -> None:
+    """Write the values from `start` on, less the origin, with `fill` in the gaps."""
+    values, valid = values[start:], valid[start:]
+    for i in range(len(out)):
+        distance = offset(values[i], origin)
+        out[i] = distance if valid[i] else fill
+
+
+class _Side:
+    """One side of a tile: its columns' origins, and which of them have had gaps so far."""
+
+    def __init__(self, width: int) -> None:
+        self.origins = np.full(width, np.nan)
+        # Columns without gaps share one mask of ones, number 0; only the others need a product of their own.
+        self.mask_of = np.zeros(width, int)
+        self.gappy: list[int] = []
+        self._buffer = np.empty(0)
+
+    def meet(self, columns: Sequence[Column]) -> None:
+        for index, column in enumerate(columns):
+            if np.isnan(self.origins[index]) and column.n_valid:
+                self.origins[index] = typical(column.values, column.valid)
+            if column.n_valid < len(column) and not self.mask_of[index]:
+                self.gappy.append(index)
+                self.mask_of[index] = len(self.gappy)
+
+    def load(self, columns: Sequence[Column], start: int, length: int) -> np.ndarray:
+        """A row for each column's centred values, then one for each mask."""
+        height = len(columns) + 1 + len(self.gappy)
+        if self._buffer.size < height * length:
+            self._buffer = np.empty(height * length)
+        block = self._buffer[: height * length].reshape(height, length)
+        for column, origin, out in zip(columns, self.origins, block):
+            centre(column.values, column.valid, start, origin, 0.0, out)
+        block[len(columns)] = 1
+        for index, out in zip(self.gappy, block[len(columns) + 1 :]):
+            out[:] = columns[index].valid[start : start + length]
+        return block
+
+
+def _widened(sums: np.ndarray, axis: int, size: int, ones: int) -> np.ndarray:
+    """A column that shows its first gap was present until now, so its mask's sums start as those of the ones."""
+    known = sums.shape[axis]
+    return sums if known == size else sums.take(np.append(np.arange(known), [ones] * (size - known)), axis)
+
+
+class Tile:
+    """Sums the products of `left` columns with `right` ones (or with themselves), a batch of rows at a time."""
+
+    def __init__(self, left: int, right: int | None) -> None:
+        self._widths = left, right or left
+        self._left = _Side(left)
+        self._right = _Side(right) if right else self._left
+        self._products = np.zeros([width + 1 for width in self._widths])
+        self._squares = [np.zeros((width, 1)) for width in self._widths]
+
+    def add(self, left: Sequence[Column], right: Sequence[Column]) -> None:
+        p, q = self._widths
+        symmetric = self._left is self._right
+        self._left.meet(left)
+        self._right.meet(right)
+        masks = len(self._left.gappy) + 1, len(self._right.gappy) + 1
+        self._products = _widened(_widened(self._products, 0, p + masks[0], p), 1, q + masks[1], q)
+        self._squares = [_widened(sums, 1, size, 0) for sums, size in zip(self._squares, masks[::-1])]
+        step = int(np.clip(BUFFER_CELLS // max(p, q), 2048, 16384))
+        for start in range(0, len(left[0]), step):
+            length = min(step, len(left[0]) - start)
+            x = self._left.load(left, start, length)
+            y = x if symmetric else self._right.load(right, start, length)
+            self._products += x @ y.T  # NumPy calls syrk when both sides are one array
+            self._squares[0] += np.square(x[:p], out=x[:p]) @ y[q:].T
+            if not symmetric:
+                self._squares[1] += np.square(y[:q], out=y[:q]) @ x[p:].T
+
+    def moments(self) -> PairMoments:
+        p, q = self._widths
+        left, right, sums = self._left.mask_of, self._right.mask_of, self._products
+        return PairMoments.from_sums(
+            n=sums[p:, q:][left][:, right],
+            origin_x=np.nan_to_num(self._left.origins)[:, None],
+            origin_y=np.nan_to_num(self._right.origins),
+            x=sums[:p, q:][:, right],
+            y=sums[p:, :q][left],
+            xx=self._squares[0][:, right],
+            yy=self._squares[0 if self._left is self._right else 1].T[left],
+            xy=sums[:p, :q],
+        )
+
+
+def may_exceed(some: PairMoments, squares_x: np.ndarray, squares_y: np.ndarray, threshold: float) -> np.ndarray:
+    """False for the pairs that some of the rows prove to have |r| at or below the threshold on all rows.
+
+    1 - r² is the residual of the best line over y's sum of squares, both on the shared rows. More rows only
+    add to the residual, and y's sum of squares over all its rows is no smaller than over the shared ones.
+    """
+    unexplained = 1 - np.nan_to_num(some.correlation()) ** 2
+    seen = np.maximum(share(some.xx, squares_x[:, None]), share(some.yy, squares_y))
+    return unexplained * seen <= 1 - threshold**2 + 1e-9

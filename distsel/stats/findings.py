@@ -1,0 +1,251 @@
+"""The statistics of one column: what each needs from a reading, and how it is finished.
+
+To add one, write a function of `Evidence` and give it a row in `STATISTICS`.
+Outputs whose names start with an underscore are for steps, and stay out of users' tables.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from . import classical, heldout, information
+from .column import NUMBERS, Kind
+from .dependence import dependence, likeness_in_groups
+from .jit import values_of
+from .moments import PairMoments, share
+from .sampling import midranks
+from .summary import Need, Setting, Summary
+from .values import ValueTable
+
+Findings = dict[str, Any]
+NAMED_LEVELS = 100
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A column's finished summary, with the views of it that statistics share."""
+
+    summary: Summary
+    kind: Kind
+    setting: Setting
+
+    @property
+    def categorical(self) -> bool:
+        return self.kind == "categorical"
+
+    def state(self, name: str) -> Any:
+        return getattr(self.summary, name)
+
+    def of_data(self, by_part: np.ndarray) -> np.ndarray:
+        """Add up the parts, leaving out a validation dataset."""
+        return by_part[:, 0] if by_part.shape[1] == 1 else by_part[:, self.setting.splits.own].sum(axis=1)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return self.of_data(self.state("levels").counts)
+
+    @cached_property
+    def values(self) -> ValueTable:
+        return self.summary.ordered or ValueTable.from_counts(self.counts)
+
+    @cached_property
+    def ranked(self) -> ValueTable:
+        return self.values.with_target()
+
+    @cached_property
+    def table(self) -> np.ndarray:
+        """Levels or quantile bins × labels, with missing values in row 0."""
+        return (self.counts[:, :-1] if self.categorical else self.ranked.bins()).astype(float)
+
+    @cached_property
+    def mixed_shares(self) -> np.ndarray:
+        """Each class's share of its rows in every fine bin that holds more than one value."""
+        counts = self.counts[1:, :-1]
+        return counts[self.state("levels").mixed] / np.maximum(counts.sum(axis=0), 1)
+
+    @property
+    def binned(self) -> bool:
+        return bool(self.summary.levels and self.summary.levels.shift)
+
+    @cached_property
+    def line(self) -> PairMoments:
+        return self.state("lines")[:, 0].pooled(self.setting.splits.own[None, : len(self.state("lines").n)])[0]
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        return midranks(self.state("glimpse").values).astype(np.float32)
+
+
+def _counts(column: Evidence) -> Findings:
+    summary = column.summary
+    missing = summary.n_rows - summary.n_valid
+    return {"n_missing": missing, "missing_rate": missing / summary.n_rows, "n_infinite": summary.n_infinite}
+
+
+def _moments(column: Evidence) -> Findings:
+    moments = column.state("moments")
+    found = dict.fromkeys(["mean", "variance", "min", "max"], math.nan)
+    if moments.n and column.kind in NUMBERS:
+        low, high = values_of(np.array([moments.low, moments.high]), column.summary.dtype).astype(float)
+        found = {
+            "mean": moments.origin + moments.mean,
+            "variance": moments.squares / moments.n,
+            "min": low,
+            "max": high,
+        }
+    return found | {"_one_value": moments.low >= moments.high, "_squares": moments.squares}
+
+
+def _distinct(column: Evidence) -> Findings:
+    summary, values = column.summary, column.values
+    distinct, top = values.n_distinct, values.top_count
+    if summary.distinct and column.binned and not summary.ordered:
+        mixed = column.state("levels").mixed
+        distinct = int(np.clip(summary.distinct.estimate(), distinct + mixed.sum(), summary.n_valid))
+        # The top value of a mixed bin is unknown. A bin far fuller than the others is taken to be one value.
+        sizes = column.counts[1:].sum(axis=1)
+        crowded = ~mixed | (sizes > max(0.01 * summary.n_valid, 8 * np.median(sizes)))
+        top = max(sizes[crowded].max(initial=0), summary.n_valid / distinct)
+    return {"n_distinct": distinct, "top_share": max(top, summary.n_rows - summary.n_valid) / summary.n_rows}
+
+
+def _auc(column: Evidence) -> Findings:
+    if column.categorical:
+        score = heldout.level_auc(column.state("levels").counts[:, :, :-1], column.setting.splits)
+        return {"auc": score, "direction": math.nan, "auc_error": 0.0}
+    by_class, error = column.ranked.auc(), 0.0
+    if column.binned:  # two rows in one bin count as a tie, which is wrong by a half at most
+        sizes, shares = column.ranked.present, column.mixed_shares
+        rest = share((shares @ sizes)[:, None] - shares * sizes, sizes.sum() - sizes)
+        error = float((shares * rest).sum(axis=0).mean() / 2)
+    direction = float(np.sign(by_class[1] - 0.5)) if len(by_class) == 2 else math.nan
+    return {"auc": float(np.maximum(by_class, 1 - by_class).mean()), "direction": direction, "auc_error": error}
+
+
+def _ks(column: Evidence) -> Findings:
+    if column.categorical:
+        return {"ks": math.nan, "ks_error": 0.0}
+    return {"ks": column.ranked.ks(), "ks_error": float(column.mixed_shares.max(initial=0)) if column.binned else 0.0}
+
+
+def _mse(column: Evidence) -> Findings:
+    if not column.categorical:
+        return {"mse": heldout.line_error(column.state("lines"), column.setting.splits)}
+    levels = column.state("levels")
+    return {"mse": heldout.level_error(levels.counts[:, :, :-1].sum(axis=2), levels.sums, column.setting.splits)}
+
+
+def _mi(column: Evidence) -> Findings:
+    raw, corrected = information.mutual_information(column.table)
+    return {"mi": corrected, "mi_raw": raw}
+
+
+def _iv(column: Evidence) -> Findings:
+    return {"iv": information.information_value(column.table[column.table.any(axis=1)])}
+
+
+def _r(column: Evidence) -> Findings:
+    return {"r": math.nan if column.categorical else float(column.line.correlation())}
+
+
+def _has_levels(kind: Kind) -> bool:
+    return kind in ("categorical", "boolean")
+
+
+def _test(column: Evidence) -> Findings:
+    if not _has_levels(column.kind) and column.setting.regression:
+        test = classical.f_regression(column.line)
+    elif not _has_levels(column.kind):
+        classes = column.state("classes")
+        test = classical.anova(classes.n, classes.centres_x(), classes.xx.sum())
+    elif column.setting.regression:
+        sizes, (y, yy) = column.counts[1:, :-1].sum(axis=1), column.of_data(column.state("levels").sums)[1:].T
+        means = share(y, sizes)
+        test = classical.anova(sizes, means, (yy - y * means).sum())
+    else:
+        test = classical.chi_square(column.table[1:])
+    return {
+        "test": test.name,
+        "statistic": test.statistic,
+        "p_value": math.exp(test.log_p),
+        "log10_p": min(test.log_p / math.log(10), 0.0),
+        "effect_size": test.effect_size,
+    }
+
+
+def _dependence(column: Evidence) -> Findings:
+    setting = column.setting
+    inflation = trend_inflation = setting.inflation
+    if setting.glimpsed_groups is not None and not column.categorical:
+        trend_inflation = 1 + (inflation - 1) * likeness_in_groups(column.ranks, setting.glimpsed_groups)
+    log_p, effect = dependence(column.table, not column.categorical, setting.regression, inflation, trend_inflation)
+    return {"dependence_p": math.exp(log_p), "dependence_log10_p": log_p / math.log(10), "dependence_effect": effect}
+
+
+def _levels(column: Evidence) -> Findings:
+    """The commonest levels as (name, hash, count), commonest first."""
+    if not column.categorical:
+        return {"_levels": []}
+    keys, sizes, names = column.state("levels").bounds[:, 0], column.counts[1:].sum(axis=1), column.summary.names
+    top = [(int(keys[at]), int(sizes[at])) for at in np.argsort(-sizes, kind="stable")[:NAMED_LEVELS]]
+    return {"_levels": [(names[key], key, size) for key, size in top if size and key in names]}
+
+
+def _test_needs(kind: Kind, setting: Setting) -> Collection[Need]:
+    if _has_levels(kind):
+        return ["order", "sums"] if setting.regression else ["order"]
+    return ["lines"] if setting.regression else ["classes"]
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """`needs` is a list, or a function of the column's kind and the setting."""
+
+    finish: Callable[[Evidence], Findings]
+    needs: Collection[Need] | Callable[[Kind, Setting], Collection[Need]]
+
+
+def _by_kind(categories: Collection[Need], numbers: Collection[Need]) -> Callable[[Kind, Setting], Collection[Need]]:
+    return lambda kind, _: categories if kind == "categorical" else numbers
+
+
+STATISTICS = {
+    "counts": Statistic(_counts, []),
+    "moments": Statistic(_moments, ["moments"]),
+    "content": Statistic(lambda column: {"_content": f"{column.state('content').digest:x}"}, ["content"]),
+    "distinct": Statistic(_distinct, ["order", "distinct"]),
+    "ranks": Statistic(lambda column: {"_ranks": column.ranks}, ["glimpse"]),
+    "levels": Statistic(_levels, _by_kind(["order", "names"], [])),
+    "auc": Statistic(_auc, _by_kind(["order", "folds"], ["order"])),
+    "ks": Statistic(_ks, _by_kind([], ["order"])),
+    "mse": Statistic(_mse, _by_kind(["order", "folds", "sums"], ["lines", "folds"])),
+    "mi": Statistic(_mi, ["order"]),
+    "iv": Statistic(_iv, ["order"]),
+    "r": Statistic(_r, _by_kind([], ["lines"])),
+    "test": Statistic(_test, _test_needs),
+    "dependence": Statistic(
+        _dependence, lambda _, setting: ["order"] if setting.glimpsed_groups is None else ["order", "glimpse"]
+    ),
+}
+
+
+def needs_of(statistics: Collection[str], kind: Kind, setting: Setting) -> frozenset[Need]:
+    asked = (STATISTICS[name].needs for name in statistics)
+    return frozenset(need for needs in asked for need in (needs(kind, setting) if callable(needs) else needs))
+
+
+def finish(summary: Summary, kind: Kind, statistics: Collection[str], setting: Setting) -> dict[str, Findings]:
+    """Each statistic's outputs, and whether it came from bins."""
+    column = Evidence(summary, kind, setting)
+    found = {name: STATISTICS[name].finish(column) for name in statistics}
+    for name, outputs in found.items():
+        counted_exactly = name == "distinct" and summary.ordered is not None
+        if column.binned and not counted_exactly and "order" in needs_of([name], kind, setting):
+            outputs["_binned"] = True
+    return found

@@ -1,0 +1,168 @@
+"""Counts of the target by value: exact for a column with few values, over fine bins for one with many.
+
+A bin is the values whose order keys agree but for their last `shift` bits, and the shift is the smallest
+that leaves at most `limit` bins in use. So the bins follow the data's scale and offset, need no pass to
+find their edges, and are the same however the rows are split. On hashes, bins are hash buckets.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .column import Column, Rows
+from .jit import GOLDEN, kernel, order_key
+
+FINE_BINS = 4096
+
+
+@kernel
+def _assign(
+    values: np.ndarray, valid: np.ndarray, shift: int, table: np.ndarray, bounds: np.ndarray, slots: np.ndarray
+) -> int:
+    """Number the bins from 1 in the order met, by open addressing. Returns the row at which `bounds` filled up."""
+    mask, used = np.uint64(len(table) - 1), 0
+    for i in range(len(values)):
+        if not valid[i]:
+            slots[i] = 0
+            continue
+        key = order_key(values[i])
+        at = ((np.uint64(key >> shift) * GOLDEN) >> np.uint64(40)) & mask
+        slot = table[at]
+        while slot != 0 and bounds[slot, 0] >> shift != key >> shift:
+            at = (at + np.uint64(1)) & mask
+            slot = table[at]
+        if slot == 0:
+            used += 1
+            if used == len(bounds):
+                return -i
+            slot = table[at] = np.uint32(used)
+            bounds[slot, 0] = bounds[slot, 1] = key
+        elif shift:
+            bounds[slot, 0], bounds[slot, 1] = min(bounds[slot, 0], key), max(bounds[slot, 1], key)
+        slots[i] = slot
+    return used
+
+
+@kernel
+def _tally(
+    slots: np.ndarray, part: np.ndarray, label: np.ndarray, y: np.ndarray, counts: np.ndarray, sums: np.ndarray
+) -> None:
+    """y must be 0 in rows without a target, and empty if its sums are not wanted."""
+    for i in range(len(slots)):
+        counts[slots[i], part[i], label[i]] += 1
+    for i in range(len(y)):
+        sums[slots[i], part[i], 0] += y[i]
+        sums[slots[i], part[i], 1] += y[i] * y[i]
+
+
+@dataclass(frozen=True)
+class Slots:
+    """Each row's bin: 0 where missing, else one more than its index in `bounds`."""
+
+    of_row: np.ndarray
+    bounds: np.ndarray  # the lowest and highest order key in each bin
+    shift: int
+
+    @staticmethod
+    def within(column: Column, limit: int, shift: int = 0) -> Slots | None:
+        """The bins at this shift, or None if there are more than `limit`."""
+        room = min(limit, len(column))
+        table = np.zeros(4 << room.bit_length(), np.uint32)
+        bounds, slots = np.empty((room + 1, 2), np.int64), np.empty(len(column), np.uint32)
+        used = _assign(column.values, column.valid, shift, table, bounds, slots)
+        return Slots(slots, bounds[1 : used + 1], shift) if used >= 0 else None
+
+    @staticmethod
+    def fitting(column: Column, limit: int) -> Slots:
+        """The finest bins that fit the limit."""
+        slots = Slots.within(column, min(limit, FINE_BINS))
+        if slots is None:
+            # some of the rows need no larger a shift than all of them, so they tell where to start
+            some = column.take(np.arange(0, len(column), max(1, len(column) // (4 * limit))))
+            keys = Slots.within(some, len(some))
+            shift = _smallest_shift(np.sort(keys.bounds[:, 0]), limit) if keys else 0
+            while (slots := Slots.within(column, limit, shift)) is None:
+                shift += 1
+        return slots
+
+
+def _smallest_shift(keys: np.ndarray, limit: int) -> int:
+    """Sorted neighbours share a bin once the shift passes the highest bit in which they differ."""
+    if len(keys) <= limit:
+        return 0
+    differences = (keys[1:] ^ keys[:-1]).view(np.uint64)
+    return int(np.partition(differences, -limit)[-limit]).bit_length()
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Row 0 of `counts` and `sums` is for missing values; the rest follow `bounds`, in order of value."""
+
+    bounds: np.ndarray
+    shift: int
+    limit: int
+    counts: np.ndarray  # bins × parts × labels, the last label being "no target"
+    sums: np.ndarray  # bins × parts × (y, y²), or with an empty last axis
+
+    @staticmethod
+    def build(slots: Slots, rows: Rows, limit: int, with_sums: bool = False) -> Levels:
+        counts = np.zeros((len(slots.bounds) + 1, rows.n_parts, rows.n_labels + 1), np.int64)
+        sums = np.zeros((*counts.shape[:2], 2 * with_sums))
+        _tally(slots.of_row, rows.part, rows.label, rows.y if with_sums else rows.y[:0], counts, sums)
+        order = np.argsort(slots.bounds[:, 0])
+        places = np.append(0, order + 1)
+        return Levels(slots.bounds[order], slots.shift, limit, counts[places], sums[places])
+
+    def merge(self, other: Levels) -> Levels:
+        if not len(self.bounds) + len(other.bounds):
+            return Levels(self.bounds, 0, self.limit, self.counts + other.counts, self.sums + other.sums)
+        bounds = np.concatenate([self.bounds, other.bounds])
+        order = np.argsort(bounds[:, 0], kind="stable")
+        low, high = bounds[order].T
+        shift = max(self.shift, other.shift, _smallest_shift(low, self.limit))
+        starts = np.flatnonzero(np.append(True, low[1:] >> shift != low[:-1] >> shift))
+
+        def added(mine: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+            present = np.add.reduceat(np.concatenate([mine[1:], theirs[1:]])[order], starts)
+            return np.concatenate([mine[:1] + theirs[:1], present])
+
+        bounds = np.column_stack([low[starts], np.maximum.reduceat(high, starts)])
+        return Levels(bounds, shift, self.limit, added(self.counts, other.counts), added(self.sums, other.sums))
+
+    @property
+    def mixed(self) -> np.ndarray:
+        """Which bins hold more than one value."""
+        return self.bounds[:, 0] != self.bounds[:, 1]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The rows in each bin."""
+        return self.counts[1:].sum(axis=(1, 2))
+
+    def quantile_codes(self, count: int) -> np.ndarray:
+        """For each bin, which of up to `count` equal shares of the rows holds its middle row."""
+        sizes = self.sizes
+        if len(sizes) <= count:
+            return np.arange(len(sizes))
+        return np.unique((np.cumsum(sizes) - sizes / 2) * count // sizes.sum(), return_inverse=True)[1]
+
+
+@dataclass(frozen=True)
+class Coding:
+    """Gives each value the code of its bin: a class, a quantile, a fold or a group."""
+
+    lows: np.ndarray
+    codes: np.ndarray  # the code for missing values, then one for each bin
+
+    @staticmethod
+    def of(levels: Levels, codes: np.ndarray, missing: int) -> Coding:
+        return Coding(levels.bounds[:, 0], np.append(missing, codes).astype(np.uint16))
+
+    def of_keys(self, keys: np.ndarray) -> np.ndarray:
+        return self.codes[np.maximum(np.searchsorted(self.lows, keys, side="right"), 1)]
+
+    def __call__(self, column: Column) -> np.ndarray:
+        slots = Slots.fitting(column, FINE_BINS)  # some of the rows have finer bins, which nest in those of all rows
+        return np.append(self.codes[0], self.of_keys(slots.bounds[:, 0])).take(slots.of_row)

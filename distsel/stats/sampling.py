@@ -1,0 +1,81 @@
+"""Seeded folds and samples that depend on a row's position alone, never on how the rows are split."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .column import Column
+from .jit import GOLDEN, kernel, mix
+
+
+@kernel
+def deal_folds(stratum: np.ndarray, ranks: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Deal each stratum's rows round the folds, each round starting at a random one.
+
+    `ranks` counts each stratum's rows that precede these, and is moved on past them.
+    """
+    folds = np.empty(len(stratum), np.uint16)
+    salt = mix(np.uint64(seed) + GOLDEN)
+    for i in range(len(stratum)):
+        rank = np.uint64(ranks[stratum[i]])
+        ranks[stratum[i]] += 1
+        start = mix((rank // np.uint64(count)) * GOLDEN + np.uint64(stratum[i]) + salt) >> np.uint64(32)
+        folds[i] = (rank + start) % np.uint64(count)
+    return folds
+
+
+def spread_sample(population: int, size: int, seed: int | list[int]) -> np.ndarray:
+    """Sorted positions: one at random from each of `size` equal stretches."""
+    size = min(size, population)
+    edges = np.arange(size + 1) * population // max(size, 1)
+    return np.random.default_rng(seed).integers(edges[:-1], edges[1:])
+
+
+def within(positions: np.ndarray, start: int, length: int) -> np.ndarray:
+    """The sorted positions that fall in a run of rows, counted from its start."""
+    first, last = np.searchsorted(positions, (start, start + length))
+    return positions[first:last] - start
+
+
+def group_folds(table: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """A fold for each row of groups × labels: largest first, each to where its labels are scarcest."""
+    shares = table / np.maximum(table.sum(axis=0), 1)
+    shuffled = np.random.default_rng(seed).permutation(len(table))
+    filled, folds = np.zeros((count, table.shape[1])), np.zeros(len(table), np.int32)
+    for group in shuffled[np.argsort(-shares[shuffled].sum(axis=1), kind="stable")]:
+        folds[group] = (filled @ shares[group] + 1e-9 * filled.sum(axis=1)).argmin()
+        filled[folds[group]] += shares[group]
+    return folds
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    """A column's values at the sampled positions, in order; NaN where missing."""
+
+    values: np.ndarray
+
+    @staticmethod
+    def build(column: Column, positions: np.ndarray, start: int) -> Glimpse:
+        return Glimpse(column.take(within(positions, start, len(column))).as_floats())
+
+    def merge(self, other: Glimpse) -> Glimpse:
+        return Glimpse(np.concatenate([self.values, other.values]))
+
+
+def midranks(values: np.ndarray) -> np.ndarray:
+    """Ranks in which ties share their mean, and NaN stays NaN."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.where(np.isnan(values), np.nan, (np.cumsum(counts) - counts / 2)[places])
+
+
+def rank_correlation(a: np.ndarray, b: np.ndarray) -> float:
+    """Spearman's correlation on shared rows: 0 if only one side varies there, NaN if neither does."""
+    shared = ~(np.isnan(a) | np.isnan(b))
+    if shared.sum() < 3:
+        return np.nan
+    x, y = (midranks(side[shared]) - shared.sum() / 2 for side in (a, b))
+    if not (x.any() and y.any()):
+        return 0.0 if x.any() or y.any() else np.nan
+    return float(x @ y / np.sqrt((x @ x) * (y @ y)))

@@ -1,0 +1,99 @@
+"""Everything that one reading of a column leaves behind, whether it read some of the rows or all of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+import numpy as np
+
+from .column import Column, Rows, Splits
+from .hashing import Content, Distinct
+from .levels import FINE_BINS, Levels, Slots
+from .moments import Moments, PairMoments
+from .sampling import Glimpse
+from .values import ValueTable
+
+# What a statistic can ask of a reading:
+#   moments   mean, spread and range          order     the value table
+#   content   a hash of the whole column      distinct  a count of values, past what the table can hold
+#   classes   moments by class                sums      the target's sums by level
+#   lines     moments with the target         folds     counts and moments by part, not only overall
+#   glimpse   a few sampled values            names     the text of the commonest levels
+Need = Literal["moments", "content", "classes", "lines", "glimpse", "order", "distinct", "sums", "folds", "names"]
+HELD_OUT_NEEDS: frozenset[Need] = frozenset({"lines", "sums", "folds"})
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What statistics need to know of the target and the folds."""
+
+    n_labels: int = 0
+    regression: bool = False
+    splits: Splits = field(default_factory=Splits.none)
+    glimpsed: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # the positions of sampled rows
+    inflation: float = 1.0  # of the target's variance, by groups
+    glimpsed_groups: np.ndarray | None = None
+
+    @property
+    def level_limit(self) -> int:
+        """Past this many levels, a category is counted in hash buckets."""
+        return int(np.clip((1 << 20) // (self.n_labels + 1), FINE_BINS, 1 << 17))
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The states that were asked for. Summaries of consecutive rows merge, unless they hold `ordered`."""
+
+    dtype: str
+    n_rows: int = 0
+    n_valid: int = 0
+    n_infinite: int = 0
+    names: dict[int, str] = field(default_factory=dict)
+    moments: Moments | None = None
+    content: Content | None = None
+    classes: PairMoments | None = None
+    lines: PairMoments | None = None
+    glimpse: Glimpse | None = None
+    levels: Levels | None = None
+    distinct: Distinct | None = None
+    ordered: ValueTable | None = None
+
+    @staticmethod
+    def build(
+        column: Column, rows: Rows, needs: frozenset[Need], setting: Setting, categorical: bool, whole: bool
+    ) -> Summary:
+        """Summarise a run of rows. Only the `whole` column can be sorted; a part of it is binned."""
+        states: dict[str, Any] = {}
+        if "moments" in needs:
+            states["moments"] = Moments.build(column)
+        if "content" in needs:
+            states["content"] = Content.build(column, rows.start)
+        if "classes" in needs:
+            states["classes"] = PairMoments.by_cell(column, rows.label, rows.n_labels + 1, rows.y[:0])[:-1, 0]
+        if "lines" in needs:
+            states["lines"] = PairMoments.by_cell(column, rows.labelled_part, rows.n_parts + 1, rows.y)[:-1]
+        if "glimpse" in needs:
+            states["glimpse"] = Glimpse.build(column, setting.glimpsed, rows.start)
+        if "order" in needs:
+            limit = setting.level_limit if categorical else FINE_BINS
+            slots = Slots.within(column, limit) if whole and not categorical else Slots.fitting(column, limit)
+            if slots:
+                counted = rows if categorical and "folds" in needs else rows.in_one_part
+                states["levels"] = Levels.build(slots, counted, limit, "sums" in needs)
+            if whole and (not slots or (slots.shift and "distinct" in needs)):
+                labelled = Rows.plain(rows.start, len(rows)) if categorical else rows
+                states["ordered"] = ValueTable.by_sorting(
+                    column, labelled, states.get("moments") or Moments.build(column)
+                )
+            elif "distinct" in needs and not whole:
+                states["distinct"] = Distinct.build(column)
+        return Summary(column.values.dtype.name, len(column), column.n_valid, column.n_infinite, column.names, **states)
+
+    def merge(self, other: Summary) -> Summary:
+        counts = self.n_rows + other.n_rows, self.n_valid + other.n_valid, self.n_infinite + other.n_infinite
+        states = {}
+        for state in fields(self)[5:]:
+            mine, theirs = getattr(self, state.name), getattr(other, state.name)
+            states[state.name] = mine.merge(theirs) if mine and theirs else mine or theirs
+        return Summary(self.dtype, *counts, self.names | other.names, **states)

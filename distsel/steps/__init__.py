@@ -1,0 +1,1 @@
+"""Statistics in, verdicts out; and the recipes that put steps in order."""

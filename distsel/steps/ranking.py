@@ -1,0 +1,134 @@
+"""Steps that keep columns by their own scores."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ..engine.study import Study
+from ..errors import require
+from ..stats.metrics import METRICS, TIE, best_first, metric_named
+from ..stats.tails import corrected
+from .base import Drop, Outcome, Step, best_k, percent
+from .tables import check_metric, scores, why_undefined
+
+CORRECTIONS = "fdr_bh fdr_by fdr_tsbh fdr_tsbky fdr_gbs bonferroni sidak holm holm-sidak simes-hochberg hommel"
+
+
+def _quoted(metric: str, row: dict[str, float]) -> str:
+    """A score as a reason quotes it."""
+    described = METRICS[metric]
+    value = row[described.outputs[0]]
+    if not described.ranked_by:
+        return f"{metric} = {value:.4g}"
+    return f"p = {value:.2g}" if value > 1e-300 else "p < 1e-300"
+
+
+@dataclass(frozen=True)
+class KeepBest(Step):
+    """Keep the best `k` columns by a metric, or the best `percentile` percent, or those at `threshold` or better.
+
+    The threshold applies to |r|, and to the p-value of "test" and "dependence".
+    """
+
+    metric: str
+    k: int | None = None
+    percentile: float | None = None
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        metric_named(self.metric)
+        given = [rule for rule in (self.k, self.percentile, self.threshold) if rule is not None]
+        require(len(given) == 1, "KeepBest takes exactly one of k, percentile and threshold.")
+        self.require_count("k", optional=True)
+        self.require_range("percentile", 0, 100, optional=True)
+        self.require_range("threshold", -math.inf, math.inf, optional=True)
+
+    def check(self, study: Study) -> None:
+        check_metric(study, self.metric)
+
+    def needs(self, study: Study, name: str) -> Collection[str]:
+        return (self.metric,)
+
+    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
+        metric, table = METRICS[self.metric], scores(study, names, [self.metric])
+        merit = metric.merit(table[metric.ranked_by or metric.outputs[0]].to_numpy(float))
+        gaps = study.statistics(names, [])["n_missing"].to_numpy()
+        order = best_first(merit, gaps, floor=0 if self.metric == "mse" else 1e-12)
+        ranked = [names[at] for at in order if not np.isnan(merit[at])]
+        chosen, rule = self._chosen(study, names, ranked, table[metric.outputs[0]])
+        rows = table.to_dict("index")
+        places = {
+            name: f"ranks {place:,} of {len(ranked):,} by {self.metric} ({_quoted(self.metric, rows[name])})"
+            for place, name in enumerate(ranked, 1)
+        }
+        dropped = {
+            name: Drop(f"{places[name]}, {rule}" if name in places else why_undefined(study, name, self.metric))
+            for name in names
+            if name not in chosen
+        }
+        details = table.loc[ranked].assign(rank=np.arange(1, len(ranked) + 1))
+        return Outcome(dropped, places, table, details)
+
+    def _chosen(self, study: Study, names: Sequence[str], ranked: list[str], score: pd.Series) -> tuple[set[str], str]:
+        if self.threshold is not None:
+            merit = METRICS[self.metric].merit
+            passes = merit(score) >= merit(self.threshold) - TIE * abs(self.threshold)
+            return set(score.index[passes]), f"short of the threshold {self.threshold:g}"
+        if self.k is not None:
+            return best_k(study, ranked, names, self.k), f"outside the best {self.k:,}"
+        share = (self.percentile or 0) / 100
+        return best_k(study, ranked, names, math.ceil(share * len(names) - TIE)), f"outside the best {percent(share)}"
+
+
+@dataclass(frozen=True)
+class KeepSignificant(Step):
+    """Keep the columns whose p-value, corrected for the number of columns, is at most `alpha`.
+
+    With enough rows everything is significant, so a column must also reach `min_effect`, on the scale of
+    `dependence_effect` or of `effect_size`.
+    """
+
+    alpha: float = 0.05
+    metric: str = "dependence"
+    correction: str | None = "fdr_bh"
+    min_effect: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.require_range("alpha", 0, 1)
+        self.require_range("min_effect", 0, 1)
+        self.require_choice("metric", ["dependence", "test"])
+        self.require_choice("correction", [*CORRECTIONS.split(), None])
+
+    def check(self, study: Study) -> None:
+        check_metric(study, self.metric)
+
+    def needs(self, study: Study, name: str) -> Collection[str]:
+        return (self.metric,)
+
+    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
+        outputs, table = METRICS[self.metric].outputs, scores(study, names, [self.metric])
+        p_values, effects = table[outputs[0]].to_numpy(float), table[outputs[-1]].to_numpy(float)
+        adjusted = corrected(p_values, self.correction, self.alpha)
+        letter = "q" if self.correction else "p"
+        dropped, kept = {}, {}
+        for name, q, effect in zip(names, adjusted, effects):
+            evidence = f"{letter} = {q:.2g}" if q > 1e-300 else f"{letter} < 1e-300"
+            if np.isnan(q):
+                dropped[name] = Drop(why_undefined(study, name, self.metric))
+            elif q > self.alpha:
+                dropped[name] = Drop(
+                    f"not significant: no clear relation to the target ({evidence}, above {self.alpha:g})"
+                )
+            elif effect < self.min_effect:
+                dropped[name] = Drop(
+                    f"related to the target, but negligibly (effect {effect:.2g}, below {self.min_effect:g})"
+                )
+            else:
+                kept[name] = f"related to the target ({evidence})"
+        details = pd.DataFrame({"p_value": p_values, "corrected": adjusted, "effect": effects}, table.index)
+        return Outcome(dropped, kept, table, details)

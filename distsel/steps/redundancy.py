@@ -1,0 +1,105 @@
+"""Steps that drop a column because another says the same."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ..engine.study import Study
+from ..stats.column import NUMBERS
+from ..stats.metrics import TIE, best_first
+from ..stats.sampling import rank_correlation
+from .base import Drop, Outcome, Step
+
+PRESENT_SHARE = 0.9
+FEWEST_SHARED_ROWS = 3
+SUREST_RANK_CHECK = 0.999999
+
+
+class Precedence:
+    """Which of two redundant columns stays: the one closer to the target, then with fewer gaps, then the earlier."""
+
+    def __init__(self, study: Study, names: Sequence[str]) -> None:
+        table = study.statistics(names, self.needs(study))
+        self.names, self.gaps = names, table["n_missing"].to_numpy()
+        self.relation = table["effect_size"].fillna(-1).to_numpy() if study.plan.target else np.zeros(len(names))
+        self.forced = np.isin(names, list(study.options.keep))
+        order = best_first(self.relation, self.gaps, floor=1e-12)
+        self.order = order[np.argsort(~self.forced[order], kind="stable")]
+
+    @staticmethod
+    def needs(study: Study) -> list[str]:
+        return ["test"] if study.plan.target else []
+
+    def why(self, stays: int, goes: int) -> str:
+        if self.forced[stays]:
+            return "which is named in keep"
+        if self.relation[stays] - self.relation[goes] > max(TIE * self.relation[stays], 1e-12):
+            return "which is closer to the target"
+        return "which has fewer gaps" if self.gaps[stays] < self.gaps[goes] else "which comes first"
+
+
+@dataclass(frozen=True)
+class DropCorrelated(Step):
+    """Drop numeric and boolean columns whose |r| with one that stays is above `threshold`.
+
+    The one that stays must be present on 90% of the other's rows, and their rank correlation on a sample must be
+    at least half their r: one outlier, or a shared code such as -999, gives unrelated columns an r near 1.
+    """
+
+    threshold: float = 0.95
+    method: str = "greedy"
+
+    def __post_init__(self) -> None:
+        self.require_range("threshold", 0, 1)
+        self.require_choice("method", ["greedy"])
+
+    def needs(self, study: Study, name: str) -> Collection[str]:
+        return ["moments", "ranks", *Precedence.needs(study)] if study.kind(name) in NUMBERS else []
+
+    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
+        table = study.statistics(study.numbers(names), ["moments", "ranks"])
+        if len(table) < 2 or len(table := table[~table["_one_value"]]) < 2:
+            return Outcome()
+        names, ranks = list(table.index), list(table["_ranks"])
+        pairs = study.close_pairs(names, self.threshold)
+        precedence, present = Precedence(study, names), study.n_rows - table["n_missing"].to_numpy()
+        stand_ins: dict[int, list[tuple[float, int]]] = defaultdict(list)
+        for a, b, n, r in zip(
+            pairs.first.tolist(), pairs.second.tolist(), pairs.moments.n, pairs.moments.correlation()
+        ):
+            for goes, stays in ((a, b), (b, a)):
+                if n >= max(PRESENT_SHARE * present[goes], FEWEST_SHARED_ROWS):
+                    stand_ins[goes].append((r, stays))
+
+        kept: set[int] = set()
+        dropped, rows = {}, []
+        for column in precedence.order.tolist():
+            options = [] if precedence.forced[column] else [pair for pair in stand_ins[column] if pair[1] in kept]
+            options.sort(key=lambda pair: (-round(abs(pair[0]), 9), pair[1]))
+            match = next((pair for pair in options if _ranks_agree(ranks[column], ranks[pair[1]], pair[0])), None)
+            if match is None:
+                kept.add(column)
+                continue
+            r, partner = match
+            reason = f"r = {_shown(r, self.threshold)} with {names[partner]}, {precedence.why(partner, column)}"
+            dropped[names[column]] = Drop(reason, names[partner])
+            rows.append((names[column], names[partner], r))
+        return Outcome(
+            dropped, details=pd.DataFrame(rows, columns=["feature", "replaced_by", "r"]).set_index("feature")
+        )
+
+
+def _ranks_agree(a: np.ndarray, b: np.ndarray, r: float) -> bool:
+    """Columns too sparse to vary in the sample can only be judged by r, and must then be copies."""
+    ranked = rank_correlation(a, b)
+    return abs(r) > SUREST_RANK_CHECK if np.isnan(ranked) else bool(ranked * np.sign(r) >= abs(r) / 2)
+
+
+def _shown(r: float, threshold: float) -> str:
+    """Enough digits to tell r from the threshold."""
+    return f"{r:.{next((digits for digits in range(2, 9) if round(abs(r), digits) > threshold), 9)}f}"

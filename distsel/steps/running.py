@@ -1,0 +1,115 @@
+"""Runs a recipe's steps in order, and gathers their verdicts into a Selection."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from .. import __version__
+from ..engine.study import Study
+from ..errors import few
+from ..results.selection import Selection
+from .base import Outcome, Step
+from .recipes import Recipe
+from .tables import PROFILE, why_unsupported
+
+
+class _Ledger:
+    """Every column's verdict so far."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self.verdicts: dict[str, dict[str, Any]] = {}
+        self.scores: dict[str, pd.Series] = {}
+        self.details: dict[str, pd.DataFrame] = {}
+        self.funnel: list[dict[str, Any]] = []
+        self.admit(study.candidates)
+
+    def admit(self, names: Sequence[str]) -> None:
+        for name in names:
+            kind = self.study.kind(name)
+            self.verdicts[name] = {
+                "kind": kind,
+                "kept": True,
+                "dropped_by": None,
+                "reason": "no step dropped it",
+                "replaced_by": None,
+            }
+            if name in self.study.options.keep:
+                self.verdicts[name]["reason"] = "named in keep"
+            elif kind == "unsupported":
+                self.verdicts[name].update(
+                    kept=False, dropped_by="Unsupported", reason=why_unsupported(self.study, name)
+                )
+
+    @property
+    def in_play(self) -> list[str]:
+        return self.study.supported([name for name, verdict in self.verdicts.items() if verdict["kept"]])
+
+    def enter(self, step: Step, outcome: Outcome) -> None:
+        forced, before = set(self.study.options.keep), len(self.in_play)
+        for name in outcome.kept.keys() - forced:
+            self.verdicts[name]["reason"] = outcome.kept[name]
+        for name in outcome.dropped.keys() - forced:
+            self.verdicts[name].update(outcome.dropped[name]._asdict(), kept=False, dropped_by=step.name)
+        for column, values in ({} if outcome.scores is None else outcome.scores).items():
+            # a later step's value is the one that its verdict quotes
+            earlier = self.scores.get(column, values)
+            self.scores[column] = (
+                pd.concat([values, earlier.drop(values.index, errors="ignore")]) if earlier is not values else values
+            )
+        repeats = sum(entry["step"] == step.name for entry in self.funnel)
+        if outcome.details is not None:
+            self.details[f"{step.name} {repeats + 1}" if repeats else step.name] = outcome.details
+        self.funnel.append({"step": step.name, "before": before, "after": len(self.in_play)})
+
+    def table(self) -> pd.DataFrame:
+        described = self.study.known(list(self.verdicts), ["counts", "moments", "distinct"])
+        verdicts = pd.DataFrame(list(self.verdicts.values()), described.index)
+        texts = ["kind", "dropped_by", "reason", "replaced_by"]
+        verdicts[texts] = verdicts[texts].astype(object)
+        return verdicts.assign(**self.scores).join(described[[column for column in PROFILE if column in described]])
+
+
+def _warn_of_gaps(study: Study) -> int:
+    """Say what was left out or taken as missing. Returns the number of infinities."""
+    infinite = study.known(study.candidates, ["counts"]).reindex(columns=["n_infinite"])["n_infinite"]
+    if total := int(infinite.sum()):
+        study.warn(f"Infinite values were taken as missing: {total:,} in {few(infinite.index[infinite > 0])}.")
+    if (target := study.plan.target) and target.n_missing:
+        study.warn(f"Rows without a target were left out of the scores: {target.n_missing:,} of {study.n_rows:,}.")
+    return total
+
+
+def _facts(study: Study, recipe: Recipe, ledger: _Ledger) -> dict[str, Any]:
+    target, options, source = study.plan.target, study.options, study.source
+    return {
+        "distsel": __version__,
+        "recipe": recipe.record(),
+        "input": {"name": source.name, "fingerprint": source.fingerprint, "assumed": source.assumed},
+        "options": options.record(),
+        "target": target and target.name,
+        "task": target and target.task,
+        "positive": target and target.positive,
+        "n_rows": study.n_rows,
+        "n_without_target": target.n_missing if target else 0,
+        "n_infinite": _warn_of_gaps(study),
+        "exact": study.exact,
+        "steps": ledger.funnel,
+    }
+
+
+def run_recipe(study: Study, recipe: Recipe) -> Selection:
+    for step in recipe.steps:
+        step.check(study)
+    ledger = _Ledger(study)
+    study.prepare(
+        {name: {need for step in recipe.steps for need in step.needs(study, name)} for name in ledger.in_play}
+    )
+    for step in recipe.steps:
+        names = ledger.in_play
+        ledger.enter(step, step.apply(study, names) if names else Outcome())
+    facts = _facts(study, recipe, ledger)
+    return Selection(ledger.table(), ledger.details, study.warnings, facts)
