@@ -9,10 +9,11 @@ import click
 
 import distsel as ds
 
+from .errors import ClusterError
 from .flags import shared_flags
 from .redact import printable, without_secrets
 
-BAD_INPUT = 2
+FAILED, BAD_INPUT = 1, 2
 
 data_argument = click.argument("data", nargs=-1, required=True)
 format_flag = click.option(
@@ -26,7 +27,7 @@ class Commands(click.Group):
             return super().invoke(context)
         except ds.DistselError as error:
             click.echo(f"Error: {printable(str(error))}", err=True)
-            context.exit(BAD_INPUT)
+            context.exit(FAILED if isinstance(error, ClusterError) else BAD_INPUT)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

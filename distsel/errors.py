@@ -10,6 +10,10 @@ class DistselError(ValueError):
     """Bad input or usage. The message names the cause and the remedy."""
 
 
+class ClusterError(DistselError):
+    """The workers, not the input, stopped the run."""
+
+
 def unknown(what: str, name: object, known: Iterable[str]) -> DistselError:
     """The error for a name that is not among `known`, with the closest few as the remedy."""
     names = list(known)

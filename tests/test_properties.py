@@ -218,7 +218,9 @@ def expected_profile(x):
 
 def assert_row(table, name, expected, tolerance):
     actual = table.loc[name, list(expected)].to_dict()
-    assert actual == pytest.approx(expected, rel=tolerance, abs=tolerance, nan_ok=True), name
+    assert actual.pop("test", None) == expected.get("test"), name
+    numbers = {key: value for key, value in expected.items() if key != "test"}
+    assert actual == pytest.approx(numbers, rel=tolerance, abs=tolerance, nan_ok=True), name
 
 
 @both_paths

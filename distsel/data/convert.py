@@ -13,6 +13,7 @@ from pyarrow import types
 from ..stats.column import Column
 from ..stats.hashing import hash_texts
 from ..stats.jit import values_of
+from ..stats.memory import all_true, blank, joined
 from .kinds import Field, is_text
 
 NAMES_KEPT = 1000
@@ -24,7 +25,7 @@ def _bits(buffer: pa.Buffer, array: pa.Array) -> np.ndarray:
 
 
 def _present(array: pa.Array) -> np.ndarray:
-    return _bits(array.buffers()[0], array) if array.null_count else np.ones(len(array), bool)
+    return _bits(array.buffers()[0], array) if array.null_count else all_true(len(array))
 
 
 def _slots(array: pa.Array, dtype: Any) -> np.ndarray:
@@ -34,8 +35,10 @@ def _slots(array: pa.Array, dtype: Any) -> np.ndarray:
 
 def held_as(field: Field) -> str:
     """The NumPy type in which a column of this field holds its values."""
-    if types.is_floating(field.type):
-        return "float32" if types.is_float32(field.type) else "float64"
+    if types.is_float64(field.type):
+        return "float64"
+    if types.is_float32(field.type) or (types.is_primitive(field.type) and field.type.bit_width <= 16):
+        return "float32"  # exact for small integers too, and each further type would be compiled for separately
     return "uint64" if types.is_uint64(field.type) else "int64"
 
 
@@ -45,6 +48,10 @@ def _hashes(texts: pa.Array) -> np.ndarray:
     data = np.frombuffer(texts.buffers()[2] or b"", np.uint8)
     offsets.flags.writeable = data.flags.writeable = False
     return hash_texts(offsets, data)
+
+
+def _looked_up(keys: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    return keys.take(codes, mode="clip", out=blank(len(codes), np.int64))
 
 
 def _text_column(array: pa.Array, with_names: bool) -> Column:
@@ -60,7 +67,7 @@ def _text_column(array: pa.Array, with_names: bool) -> Column:
     if with_names:
         commonest = np.lexsort((keys, -np.bincount(codes[valid], minlength=len(keys))))[:NAMES_KEPT]
         names = dict(zip(keys[commonest].tolist(), array.dictionary.take(commonest).to_pylist()))
-    return Column(keys.take(codes, mode="clip"), valid, names=names)
+    return Column(_looked_up(keys, codes), valid, names=names)
 
 
 def _chunk_column(array: pa.Array, field: Field, with_names: bool) -> Column:
@@ -69,19 +76,14 @@ def _chunk_column(array: pa.Array, field: Field, with_names: bool) -> Column:
     if is_text(field.type):
         return _text_column(array, with_names)
     if types.is_floating(array.type):
-        values = _slots(array, held_as(field))
-        valid = np.isfinite(values)
-        infinite = None if valid.all() else np.isinf(values)
-        if array.null_count:
-            present = _present(array)
-            valid &= present
-            infinite = None if infinite is None else infinite & present
-        return Column(values, valid, 0 if infinite is None else int(np.count_nonzero(infinite)))
+        return Column(_slots(array, held_as(field)), _present(array)).finite()
     if types.is_boolean(array.type):
         values = _bits(array.buffers()[1], array)
     else:
         values = _slots(array, f"{'u' if types.is_unsigned_integer(array.type) else 'i'}{array.type.bit_width // 8}")
-    return Column(values.astype(held_as(field), copy=False), _present(array))
+    if values.dtype != held_as(field):
+        values = joined([values], held_as(field))
+    return Column(values, _present(array))
 
 
 def to_column(
@@ -130,9 +132,9 @@ def _is_number(value: Any) -> bool:
 
 def value_names(keys: np.ndarray, field: Field, names: dict[int, str]) -> list[Any]:
     """What users call the values with these order keys."""
-    if is_text(field.type):
+    if is_text(field.type) or not len(keys):
         return [names.get(key) for key in keys.tolist()]
     values = pa.array(values_of(np.ascontiguousarray(keys), held_as(field)))
     if types.is_temporal(field.type):
         return list(map(str, values.cast(f"int{field.type.bit_width}").view(field.type).to_pylist()))
-    return (values.cast(field.type) if types.is_boolean(field.type) else values).to_pylist()
+    return values.cast(field.type).to_pylist()

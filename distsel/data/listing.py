@@ -9,6 +9,7 @@ import os
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 from urllib.parse import unquote
 
@@ -50,7 +51,7 @@ def reading(name: str, remedy: str = "repair it or take it out of the data") -> 
     except (DistselError, MemoryError):
         raise
     except Exception as error:  # file systems raise their own libraries' errors, which share no base
-        cause = without_secrets(" ".join(str(error).split())).rstrip(". ") or type(error).__name__
+        cause = without_secrets(" ".join(str(error).split())).replace(". ", "; ").rstrip(".") or type(error).__name__
         raise DistselError(f"Cannot read {name} ({cause}); {remedy}.") from None
 
 
@@ -106,7 +107,7 @@ def list_files(locations: Sequence[str], storage_options: Mapping[str, Any]) -> 
     """The files, each once, sorted by path."""
     expanded = [_expand(location, storage_options) for location in locations]
     roots = [root or posixpath.dirname(next(iter(found))) for _, root, found in expanded]
-    depth = len(os.path.commonprefix([root.split("/") for root in roots]))
+    depth = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*(root.split("/") for root in roots)))))
     files = {}
     for system, _, found in expanded:
         for path, details in found.items():

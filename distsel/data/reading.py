@@ -12,14 +12,21 @@ import pyarrow as pa
 
 from ..errors import DistselError
 from ..stats.column import Column
-from .convert import to_column
+from .convert import held_as, to_column
 from .kinds import Field, conform
 from .source import Piece
 from .where import Where
 
 BLOCK_ROWS = 1 << 18
 LARGEST_BATCH = 1 << 21
-CELL_BYTES = 12  # a value as decoded, its mask, and sometimes a wider copy
+CELL_BYTES = 10  # a value as decoded, and its mask
+STREAM_BYTES = 4 << 20  # what a column takes while it is streamed, however small the batches: its pages and dictionary
+
+
+def column_bytes(blocks: Iterable[Block], fields: Sequence[Field]) -> int:
+    """The least memory that such a column takes, on average, while many are read side by side."""
+    cell = 1 + sum(np.dtype(held_as(field)).itemsize for field in fields) / max(len(fields), 1)
+    return min(int(cell * max(piece.n_rows for block in blocks for piece in block.pieces)), STREAM_BYTES)
 
 
 @dataclass(frozen=True)
@@ -128,12 +135,12 @@ class Reader:
             if waiting and sum(each.n_rows for each in waiting) + piece.n_rows > most:
                 yield self._whole(waiting)
                 waiting = []
-            if piece.n_rows <= most:
+            if piece.n_rows <= max(most, STREAM_BYTES // CELL_BYTES):
                 waiting.append(piece)
                 continue
             # A row group cannot be entered in the middle, so all the columns must move through it together.
             stored = self.catalog.stored(names)
-            step = int(np.clip(self.task_bytes // (2 * CELL_BYTES * len(stored) + 1), 1024, most))
+            step = int(np.clip(self.task_bytes // (2 * CELL_BYTES * len(stored) + 1), 1024, BLOCK_ROWS // 4))
             for table in piece.stream(stored, step, self._opened):
                 batch = Batch(self.catalog, partial(_at_hand, table), None, table.num_rows)
                 yield batch.matching(batch.matches()) if self.catalog.where.columns else batch

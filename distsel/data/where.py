@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -97,5 +96,5 @@ class Where:
             tests = (
                 each.holds(arrays[each.column], fields[each.column]) for each in alternative if each.column in arrays
             )
-            matches |= functools.reduce(np.logical_and, tests, True)
+            matches |= np.all(list(tests), axis=0)
         return matches

@@ -32,7 +32,7 @@ def _environment_restored(names: list[str]) -> Iterator[None]:
 def _script_hidden() -> Iterator[None]:
     """A new process would run the user's script again. Workers do not need it, so it needs no __main__ guard."""
     script = vars(sys.modules["__main__"])
-    hidden = {name: script.pop(name) for name in ("__file__", "__spec__") if name in script}
+    hidden: dict[str, Any] = {name: script.pop(name) for name in ("__file__", "__spec__") if name in script}
     script["__spec__"] = None
     try:
         yield
@@ -49,6 +49,8 @@ def local_client(workers: int, memory_limit: int | None) -> Iterator[Any]:
         _environment_restored([*variables, "PYTHONHASHSEED"]),
         _script_hidden(),
         dask.config.set({"distributed.nanny.pre-spawn-environ": variables}),
+        # Tasks are sized to fit. A paused worker has nothing that it could free, and would wait for ever.
+        dask.config.set({"distributed.worker.memory.pause": False}),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,

@@ -11,16 +11,17 @@ import numpy as np
 from dask.delayed import Delayed
 
 from ..data.plan import Plan
-from ..data.reading import Block
+from ..data.reading import Block, column_bytes
 from ..stats.comoments import Tile, may_exceed
 from ..stats.metrics import TIE
-from ..stats.moments import PairMoments
+from ..stats.pairs import PairMoments
 from .runner import Runner, merged, shared, task
-from .sizing import even_chunks, runs_of, task_count
+from .sizing import chunks, even_chunks, runs_of, task_count
 
 WIDEST_TILE = 1024
 TILE_CELL_BYTES = 200  # for each pair: its sums, its moments and what merging them takes
 NARROW_TILE = 128
+LARGEST_TILE_READ = 1 << 30
 CHEAP_PRODUCTS = 1 << 28
 
 
@@ -35,6 +36,14 @@ class Pairs:
     def __getitem__(self, index: np.ndarray) -> Pairs:
         return Pairs(self.first[index], self.second[index], self.moments[index])
 
+    def families(self, n_columns: int) -> np.ndarray:
+        """A number for each column, shared by those that a chain of pairs links."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        links = coo_array((np.ones(len(self.first), bool), (self.first, self.second)), shape=(n_columns, n_columns))
+        return connected_components(links, directed=False)[1]
+
     @staticmethod
     def concat(parts: Sequence[Pairs]) -> Pairs:
         moments = PairMoments(*map(np.concatenate, zip(*(vars(part.moments).values() for part in parts))))
@@ -47,12 +56,14 @@ def _multiply(plan: Plan, blocks: Sequence[Block], left: list[str], right: list[
     reader, tile, names = plan.reader(), Tile(len(left), len(right) or None), [*left, *right]
     for block in blocks:
         start = block.start
-        for batch in reader.batches(block, names, 2 * len(names)):
+        for batch in reader.batches(block, names, len(names)):
             used = slice(max(rows.start - start, 0), max(rows.stop - start, 0))
             start += batch.n_rows
             if used.start < min(used.stop, batch.n_rows):
-                columns = [column.take(used) for column in batch.columns(names).values()]
+                # a few at a time, or the reader would hold pages of every column at once
+                columns = [column.take(used) for some in chunks(names, 8) for column in batch.columns(some).values()]
                 tile.add(columns[: len(left)], columns[len(left) :] or columns)
+                del columns
             if start >= rows.stop:
                 break
     return tile.moments()
@@ -63,7 +74,11 @@ def _above(moments: PairMoments, threshold: float) -> np.ndarray:
 
 
 def _open_pairs(
-    moments: PairMoments, left: np.ndarray, right: np.ndarray, threshold: float, squares: Sequence[np.ndarray] | None
+    moments: PairMoments,
+    left: np.ndarray,
+    right: np.ndarray,
+    threshold: float,
+    squares: tuple[np.ndarray, np.ndarray] | None,
 ) -> Pairs:
     """The pairs above the threshold or, given each column's squares over all rows, those that still may be."""
     still_open = _above(moments, threshold) if squares is None else may_exceed(moments, *squares, threshold)
@@ -85,7 +100,10 @@ class Products:
     def __init__(self, runner: Runner, plan: Plan, blocks: Sequence[Block], names: Sequence[str]) -> None:
         self.runner, self.plan, self.blocks, self.names = runner, plan, blocks, names
         self.all_rows = range(sum(block.n_rows for block in blocks))
-        self.width = int(np.clip(math.isqrt(runner.thread_bytes // TILE_CELL_BYTES), NARROW_TILE, WIDEST_TILE))
+        fields = [plan.catalog.fields[name] for name in names]
+        side_by_side = min(runner.thread_bytes * 4 // 5, LARGEST_TILE_READ) // column_bytes(blocks, fields)
+        readable = side_by_side if len(names) <= side_by_side else side_by_side // 2  # a tile has two sides
+        self.width = int(np.clip(min(math.isqrt(runner.thread_bytes // TILE_CELL_BYTES), readable), 4, WIDEST_TILE))
         self._node = shared(plan)
 
     def _tiles(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -161,12 +179,8 @@ class Products:
 
     def _completed(self, pairs: Pairs, rows: range) -> Pairs:
         """Add the other rows to these pairs. Linked columns share a tile, so that few tiles are needed."""
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
         size = len(self.names)
-        links = coo_array((np.ones(len(pairs.first), bool), (pairs.first, pairs.second)), shape=(size, size))
-        family = connected_components(links, directed=False)[1]
+        family = pairs.families(size)
         involved = np.union1d(pairs.first, pairs.second)
         involved = involved[np.argsort(family[involved], kind="stable")]
         sides = _packed(involved, family[involved], self.width)

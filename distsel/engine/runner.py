@@ -13,23 +13,35 @@ from typing import Any
 
 import dask
 import dask.system
+import pyarrow as pa
 from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.utils import parse_bytes
 
-from ..errors import DistselError
+from ..errors import DistselError, require
 from ..options import Options
 from .cluster import local_client
 from .progress import stage
+from .watch import as_they_finish, cancel
 
 PROCESS_BYTES = 300 << 20  # what Python and the libraries take before any work
 LARGEST_READ = 256 << 20
 FAN_IN = 8
 
 
+def _leaving_no_slack(function: Callable[..., Any], /, *results: Any, **values: Any) -> Any:
+    """Hand pooled memory back after a task, since Dask pauses a worker that seems full, however idle."""
+    try:
+        return function(*results, **values)
+    finally:
+        pa.default_memory_pool().release_unused()
+
+
 def task(function: Callable[..., Any], *nodes: Any, **values: Any) -> Delayed:
     """A task on the results of `nodes`. `values` are sealed in, which saves Dask from searching them for tasks."""
-    return dask.delayed(partial(function, **values), name=function.__name__.strip("_"), pure=False)(*nodes)
+    return dask.delayed(partial(_leaving_no_slack, function, **values), name=function.__name__.strip("_"), pure=False)(
+        *nodes
+    )
 
 
 def shared(value: Any) -> Delayed:
@@ -85,7 +97,7 @@ class Runner:
         self, outputs: Sequence[Delayed], steps: Sequence[Delayed], advance: Callable[[], None]
     ) -> list[Any]:
         counted = {step.key for step in steps or outputs}
-        callback = Callback(posttask=lambda key, *_: key in counted and advance())
+        callback = Callback(posttask=lambda key, *_: advance() if key in counted else None)
         # Tasks already fill the cores; BLAS threads on top of them would only fight.
         with _thread_pools().limit(limits=max(1, self.threads // len(counted)), user_api="blas"):
             scheduler = "threads" if len(counted) > 1 else "sync"
@@ -96,20 +108,17 @@ class Runner:
     def _on_cluster(
         self, outputs: Sequence[Delayed], steps: Sequence[Delayed], advance: Callable[[], None]
     ) -> list[Any]:
-        from distributed import as_completed
-
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # a frame in memory has no other way to travel
             futures = self.client.compute([*outputs, *(task(_done, step) for step in steps)], optimize_graph=False)
         results, marks = futures[: len(outputs)], futures[len(outputs) :]
         try:
-            for future in as_completed(marks or results, loop=self.client.loop):
-                if future.status != "finished":
-                    future.result()
-                advance()
+            for future in as_they_finish(self.client, futures):
+                if not marks or future.key.startswith("done"):
+                    advance()
             return list(self.client.gather(results))
         except BaseException:
-            self.client.cancel(futures)
+            cancel(self.client, futures)
             raise
 
 
@@ -132,12 +141,16 @@ def _bytes(limit: int | str | None) -> int | None:
 
 def _per_thread(limit: int, threads: int) -> int:
     # Workers pause at 80% of their limit, and memory inside a running task cannot spill.
-    return max(int(0.75 * limit - PROCESS_BYTES) // threads, 32 << 20)
+    return max(int(0.75 * limit - PROCESS_BYTES) // threads, 24 << 20)
 
 
 @contextlib.contextmanager
 def open_runner(options: Options) -> Iterator[Runner]:
     limit = _bytes(options.memory_limit)
+    require(
+        not options.workers or not limit or limit >= PROCESS_BYTES,
+        f"memory_limit={options.memory_limit!r} is less than the libraries take; give each worker 400MB or more.",
+    )
     with contextlib.ExitStack() as stack:
         client = stack.enter_context(local_client(options.workers, limit)) if options.workers else options.client
         client = client or _active_client()

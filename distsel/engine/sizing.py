@@ -13,12 +13,15 @@ from ..data.reading import Block
 Item = TypeVar("Item")
 
 FEWEST_CELLS = 1 << 20
-MOST_CELLS = 1 << 28
-TASKS_PER_THREAD = 4
+MOST_CELLS = 1 << 27
+TASKS_PER_THREAD = 2
 
 
 def task_count(cells: int, threads: int) -> int:
-    return max(1, min(cells // FEWEST_CELLS, TASKS_PER_THREAD * threads), math.ceil(cells / MOST_CELLS))
+    filling = TASKS_PER_THREAD * threads
+    return max(
+        1, min(cells // FEWEST_CELLS, filling), math.ceil(cells / MOST_CELLS / threads) * threads * (cells > MOST_CELLS)
+    )
 
 
 def chunks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
@@ -34,5 +37,5 @@ def runs_of(blocks: Sequence[Block], count: int) -> list[Sequence[Block]]:
     """Up to `count` runs of consecutive blocks, with about as many rows in each."""
     sizes = np.array([block.n_rows for block in blocks])
     run = (np.cumsum(sizes) - sizes / 2) * count // max(sizes.sum(), 1)
-    starts = np.flatnonzero(np.diff(run, prepend=-1))
+    starts = np.flatnonzero(np.diff(run, prepend=-1)).tolist()
     return [blocks[start:stop] for start, stop in zip(starts, [*starts[1:], len(blocks)])]

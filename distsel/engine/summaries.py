@@ -9,7 +9,7 @@ from dataclasses import replace
 from dask.delayed import Delayed
 
 from ..data.plan import Plan
-from ..data.reading import BLOCK_ROWS, Block, Reader
+from ..data.reading import BLOCK_ROWS, LARGEST_BATCH, STREAM_BYTES, Block, Reader
 from ..stats.column import Column, Rows
 from ..stats.findings import Findings, finish, needs_of
 from ..stats.levels import FINE_BINS
@@ -22,7 +22,7 @@ Needs = Mapping[str, frozenset[Need]]
 Wanted = Mapping[str, Collection[str]]  # the statistics to compute, by column
 Found = dict[str, dict[str, Findings]]  # their outputs, by column and statistic
 
-CELLS_IN_CACHE = 1 << 19  # reading few columns at a time keeps them in the processor's cache
+CELLS_IN_CACHE = 1 << 18  # reading few columns at a time keeps them in the processor's cache
 WHOLE_COLUMN_BYTES = 40  # for each row: a value as read and as sorted, its label, its fold and the target
 
 
@@ -113,9 +113,10 @@ def _row_pass(
     runner: Runner, node: Delayed, plan: Plan, blocks: Sequence[Block], needs: Needs, wanted: Wanted
 ) -> tuple[list[Delayed], list[Delayed]]:
     n_tasks = task_count(len(needs) * sum(block.n_rows for block in blocks), runner.threads)
+    streamed = max(piece.n_rows for block in blocks for piece in block.pieces) > LARGEST_BATCH
     state_bytes = 8 * FINE_BINS * (plan.setting.n_labels + 8) if "order" in _joint(needs) else 1 << 15
-    # a merge holds the states of several tasks at once
-    n_groups = max(math.ceil(n_tasks / len(blocks)), math.ceil(4 * len(needs) * state_bytes / plan.task_bytes))
+    bytes_each = max(4 * state_bytes, STREAM_BYTES * streamed)  # a merge holds the states of several tasks at once
+    n_groups = max(math.ceil(n_tasks / len(blocks)), math.ceil(len(needs) * bytes_each / plan.task_bytes))
     outputs, steps = [], []
     for group in even_chunks(list(needs), n_groups):
         of_group = {name: needs[name] for name in group}
@@ -129,6 +130,9 @@ def _column_pass(
     runner: Runner, node: Delayed, plan: Plan, blocks: Sequence[Block], needs: Needs, wanted: Wanted
 ) -> list[Delayed]:
     n_tasks = task_count(len(needs) * sum(block.n_rows for block in blocks), runner.threads)
+    by_type = sorted(
+        needs, key=lambda name: str(plan.catalog.fields[name].type)
+    )  # dealt round, so that tasks cost alike
     return [
         task(
             _read_columns,
@@ -137,7 +141,7 @@ def _column_pass(
             needs={name: needs[name] for name in group},
             wanted={name: wanted[name] for name in group},
         )
-        for group in even_chunks(list(needs), n_tasks)
+        for group in (by_type[first::n_tasks] for first in range(min(n_tasks, len(needs))))
     ]
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .moments import ROUNDING, PairMoments
+from .pairs import ROUNDING, PairMoments
 from .tails import log_chi2_tail, log_f_tail
 
 
@@ -36,7 +36,7 @@ def f_regression(pair: PairMoments) -> Test:
 
 def anova(sizes: np.ndarray, means: np.ndarray, within: float) -> Test:
     """One-way analysis of variance, from each group's size and mean and the squares within groups."""
-    n, groups = sizes.sum(), np.count_nonzero(sizes)
+    n, groups = sizes.sum(), int(np.count_nonzero(sizes))
     between = float(sizes @ (means - sizes @ means / max(n, 1)) ** 2)
     return _f_test("anova", between, max(within, 0.0), groups - 1, n - groups)
 

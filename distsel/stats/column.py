@@ -2,42 +2,58 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
+from .jit import kernel
+from .memory import all_true, joined, remembered
+from .moments import Moments
+
 Kind = Literal["numeric", "boolean", "categorical", "datetime", "unsupported"]
 NUMBERS = ("numeric", "boolean")
+STRETCH = 1 << 14
 
 
-@dataclass(frozen=True)
 class Column:
     """Values of one of four types: float32, float64, int64 or uint64. Text is held as 64-bit hashes.
 
-    Where `valid` is false the value is missing, and its slot may hold anything.
+    Where `valid` is false the value is missing, and its slot may hold anything. `names` gives the text behind
+    the commonest hashes, when that was asked for.
     """
 
-    values: np.ndarray
-    valid: np.ndarray
-    n_infinite: int = 0
-    names: dict[int, str] = field(default_factory=dict)  # the text behind the commonest hashes, when asked for
-
-    def __post_init__(self) -> None:
+    def __init__(
+        self, values: np.ndarray, valid: np.ndarray, n_infinite: int = 0, names: dict[int, str] | None = None
+    ) -> None:
         # numba compiles read-only and writable arrays separately, and Arrow's are read-only
-        self.values.flags.writeable = self.valid.flags.writeable = False
+        values.setflags(write=False)
+        valid.setflags(write=False)
+        self.values, self.valid, self.n_infinite, self.names = values, valid, n_infinite, names or {}
 
     def __len__(self) -> int:
         return len(self.values)
 
-    @cached_property
+    @remembered
+    def moments(self) -> Moments:
+        return Moments.build(self.values, self.valid)
+
+    @remembered
     def n_valid(self) -> int:
-        return int(np.count_nonzero(self.valid))
+        return self.moments.n if "moments" in vars(self) else int(np.count_nonzero(self.valid))
+
+    def finite(self) -> Column:
+        """With NaN and infinities as missing. They spoil the moments, so finding them takes no pass of its own."""
+        if math.isfinite(self.moments.squares):
+            return self
+        infinite = int(np.count_nonzero(np.isinf(self.values) & self.valid))
+        return Column(self.values, np.isfinite(self.values) & self.valid, infinite)
 
     def take(self, rows: np.ndarray | slice) -> Column:
-        return replace(self, values=self.values[rows], valid=self.valid[rows])
+        return Column(self.values[rows], self.valid[rows], names=self.names)
 
     def as_floats(self) -> np.ndarray:
         return np.where(self.valid, self.values, np.float64("nan"))
@@ -46,12 +62,49 @@ class Column:
     def concat(parts: Sequence[Column]) -> Column:
         if len(parts) == 1:
             return parts[0]
-        return Column(
-            np.concatenate([part.values for part in parts]),
-            np.concatenate([part.valid for part in parts]),
-            sum(part.n_infinite for part in parts),
-            {key: name for part in parts for key, name in part.names.items()},
-        )
+        values = joined([part.values for part in parts])
+        full = all(part.n_valid == len(part) for part in parts)
+        valid = all_true(len(values)) if full else joined([part.valid for part in parts])
+        names = {key: name for part in parts for key, name in part.names.items()}
+        column = Column(values, valid, sum(part.n_infinite for part in parts), names)
+        if all("moments" in vars(part) for part in parts):
+            vars(column)["moments"] = functools.reduce(Moments.merge, (part.moments for part in parts))
+        return column
+
+
+@kernel
+def _group_in_stretches(cell: np.ndarray, count: int, order: np.ndarray, ends: np.ndarray) -> int:
+    used = 0
+    for stretch in range(len(ends) // count):
+        rows = range(stretch * STRETCH, min((stretch + 1) * STRETCH, len(cell)))
+        places = ends[stretch * count : (stretch + 1) * count]
+        for i in rows:
+            if cell[i] < count:
+                places[cell[i]] += 1
+        for at in range(count):
+            places[at], used = used, used + places[at]
+        for i in rows:
+            if cell[i] < count:
+                order[places[cell[i]]] = i
+                places[cell[i]] += 1
+    return used
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Rows grouped by cell, within stretches that fit the cache, so that each cell's sums stay in registers."""
+
+    count: int
+    order: np.ndarray
+    ends: np.ndarray  # in `order`, of each cell of each stretch
+    y: np.ndarray  # in that order, or empty
+
+    @staticmethod
+    def of(cell: np.ndarray, count: int, y: np.ndarray) -> Cells:
+        """Rows whose cell is `count` or more are left out."""
+        order, ends = np.empty(len(cell), np.uint32), np.zeros(-(-len(cell) // STRETCH) * count, np.int64)
+        order = order[: _group_in_stretches(cell, count, order, ends)]
+        return Cells(count, order, ends, y.take(order) if len(y) else y)
 
 
 @dataclass(frozen=True)
@@ -68,16 +121,25 @@ class Rows:
     def __len__(self) -> int:
         return len(self.label)
 
-    @cached_property
-    def labelled_part(self) -> np.ndarray:
-        """The part, or `n_parts` for a row without a target."""
-        return np.where(self.label < self.n_labels, self.part, np.uint16(self.n_parts))
+    @remembered
+    def by_label(self) -> Cells:
+        return Cells.of(self.label, self.n_labels, self.y[:0])
 
-    @cached_property
+    @remembered
+    def by_part(self) -> Cells:
+        return Cells.of(np.where(self.label < self.n_labels, self.part, np.uint16(self.n_parts)), self.n_parts, self.y)
+
+    @remembered
     def label_bits(self) -> int:
-        return int(self.label.max(initial=0)).bit_length()
+        return int(np.flatnonzero(self.label_sizes).max(initial=0)).bit_length()
 
-    @cached_property
+    @remembered
+    def label_sizes(self) -> np.ndarray:
+        stretches = range(0, len(self), 4 * STRETCH)
+        sizes = (np.bincount(self.label[at : at + 4 * STRETCH], minlength=self.n_labels + 1) for at in stretches)
+        return sum(sizes, np.zeros(self.n_labels + 1, np.int64))
+
+    @remembered
     def in_one_part(self) -> Rows:
         return self if self.n_parts == 1 else replace(self, part=np.zeros(len(self), np.uint16), n_parts=1)
 
@@ -91,7 +153,7 @@ class Rows:
     def concat(runs: Sequence[Rows]) -> Rows:
         if len(runs) == 1:
             return runs[0]
-        label, part, y = (np.concatenate([getattr(run, name) for run in runs]) for name in ("label", "part", "y"))
+        label, part, y = (joined([getattr(run, name) for run in runs]) for name in ("label", "part", "y"))
         return replace(runs[0], label=label, part=part, y=y)
 
 

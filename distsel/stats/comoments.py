@@ -8,7 +8,9 @@ import numpy as np
 
 from .column import Column
 from .jit import kernel, offset
-from .moments import PairMoments, share, typical
+from .memory import blank
+from .moments import typical
+from .pairs import PairMoments, share
 
 BUFFER_CELLS = 1 << 21
 
@@ -44,7 +46,7 @@ class _Side:
         """A row for each column's centred values, then one for each mask."""
         height = len(columns) + 1 + len(self.gappy)
         if self._buffer.size < height * length:
-            self._buffer = np.empty(height * length)
+            self._buffer = blank(height * length, np.float64)
         block = self._buffer[: height * length].reshape(height, length)
         for column, origin, out in zip(columns, self.origins, block):
             centre(column.values, column.valid, start, origin, 0.0, out)

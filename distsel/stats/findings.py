@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,8 @@ from . import classical, heldout, information
 from .column import NUMBERS, Kind
 from .dependence import dependence, likeness_in_groups
 from .jit import values_of
-from .moments import PairMoments, share
+from .memory import remembered
+from .pairs import PairMoments, share
 from .sampling import midranks
 from .summary import Need, Setting, Summary
 from .values import ValueTable
@@ -46,24 +46,24 @@ class Evidence:
         """Add up the parts, leaving out a validation dataset."""
         return by_part[:, 0] if by_part.shape[1] == 1 else by_part[:, self.setting.splits.own].sum(axis=1)
 
-    @cached_property
+    @remembered
     def counts(self) -> np.ndarray:
         return self.of_data(self.state("levels").counts)
 
-    @cached_property
+    @remembered
     def values(self) -> ValueTable:
         return self.summary.ordered or ValueTable.from_counts(self.counts)
 
-    @cached_property
+    @remembered
     def ranked(self) -> ValueTable:
         return self.values.with_target()
 
-    @cached_property
+    @remembered
     def table(self) -> np.ndarray:
         """Levels or quantile bins × labels, with missing values in row 0."""
         return (self.counts[:, :-1] if self.categorical else self.ranked.bins()).astype(float)
 
-    @cached_property
+    @remembered
     def mixed_shares(self) -> np.ndarray:
         """Each class's share of its rows in every fine bin that holds more than one value."""
         counts = self.counts[1:, :-1]
@@ -73,11 +73,11 @@ class Evidence:
     def binned(self) -> bool:
         return bool(self.summary.levels and self.summary.levels.shift)
 
-    @cached_property
+    @remembered
     def line(self) -> PairMoments:
         return self.state("lines")[:, 0].pooled(self.setting.splits.own[None, : len(self.state("lines").n)])[0]
 
-    @cached_property
+    @remembered
     def ranks(self) -> np.ndarray:
         return midranks(self.state("glimpse").values).astype(np.float32)
 
@@ -95,7 +95,7 @@ def _moments(column: Evidence) -> Findings:
         low, high = values_of(np.array([moments.low, moments.high]), column.summary.dtype).astype(float)
         found = {
             "mean": moments.origin + moments.mean,
-            "variance": moments.squares / moments.n,
+            "variance": max(moments.squares, 0) / moments.n,
             "min": low,
             "max": high,
         }

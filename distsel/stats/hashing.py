@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .column import Column
-from .jit import GOLDEN, kernel, mix, offset, order_key
+from .jit import GOLDEN, identity, kernel, mix, order_key
 
 SKETCH_BITS = 14  # 16 kB, with a standard error of 0.8%
 
@@ -31,13 +31,9 @@ def hash_texts(offsets: np.ndarray, data: np.ndarray) -> np.ndarray:
 @kernel
 def _hash_rows(values: np.ndarray, valid: np.ndarray, start: int) -> np.uint64:
     total = np.uint64(0)
-    position = np.uint64(start) * GOLDEN
     for i in range(len(values)):
-        rounded = np.float64(values[i]) + 0.0  # adding zero turns -0.0 into 0.0
-        rest = offset(values[i], rounded)  # what a float loses of a large integer
-        bits = np.float64(rounded).view(np.uint64) ^ (np.float64(rest).view(np.uint64) >> np.uint64(7))
-        position += GOLDEN
-        total += mix(bits ^ position) if valid[i] else np.uint64(0)
+        hashed = mix(identity(values[i]) ^ (np.uint64(start + i + 1) * GOLDEN))
+        total += hashed & (np.uint64(0) - np.uint64(valid[i]))
     return total
 
 

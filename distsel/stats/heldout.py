@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .column import Splits
-from .moments import PairMoments, share
+from .pairs import PairMoments, share
 from .values import ValueTable
 
 

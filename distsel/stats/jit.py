@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -16,10 +17,8 @@ GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a loop on first use. Sums may be reordered, so that they vectorise; NaN keeps its meaning."""
     compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc"}, no_cfunc_wrapper=True)(function)
-    try:
+    with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process instead
         compiled.enable_caching()
-    except RuntimeError:  # no folder is writable: compile in each process instead
-        pass
     return compiled
 
 
@@ -70,11 +69,27 @@ def _order_key(value):  # type: ignore[no-untyped-def]
     return signed_magnitude
 
 
+def identity(value: Any) -> np.uint64:
+    """64 bits that are the same for equal numbers of any type. For kernels only."""
+    raise NotImplementedError
+
+
+@overload(identity)
+def _identity(value):  # type: ignore[no-untyped-def]
+    if isinstance(value, types.Float):
+        return lambda value: np.uint64(order_key(np.float64(value)))
+
+    def with_what_rounding_loses(value):  # type: ignore[no-untyped-def]
+        rounded = np.float64(value)
+        return np.uint64(order_key(rounded)) ^ (np.float64(offset(value, rounded)).view(np.uint64) >> np.uint64(7))
+
+    return with_what_rounding_loses
+
+
 def values_of(keys: np.ndarray, dtype: str) -> np.ndarray:
     """The values whose `order_key`s these are."""
-    if dtype == "uint64":
-        return keys.view(np.uint64) ^ np.uint64(1 << 63)
-    if dtype == "int64":
-        return keys
-    magnitudes = np.abs(keys).astype(dtype.replace("float", "int")).view(dtype)
+    held = np.dtype(dtype)
+    if held.kind != "f":
+        return keys if held.kind == "i" else keys.view(np.uint64) ^ np.uint64(1 << 63)
+    magnitudes = np.abs(keys).astype(f"i{held.itemsize}").view(held)
     return np.where(keys < 0, -magnitudes, magnitudes)

@@ -13,6 +13,7 @@ import numpy as np
 
 from .column import Column, Rows
 from .jit import GOLDEN, kernel, order_key
+from .memory import blank
 
 FINE_BINS = 4096
 
@@ -21,14 +22,15 @@ FINE_BINS = 4096
 def _assign(
     values: np.ndarray, valid: np.ndarray, shift: int, table: np.ndarray, bounds: np.ndarray, slots: np.ndarray
 ) -> int:
-    """Number the bins from 1 in the order met, by open addressing. Returns the row at which `bounds` filled up."""
+    """Number the bins from 1 in the order met, by open addressing. Returns their count; stops once `bounds` is full."""
     mask, used = np.uint64(len(table) - 1), 0
+    unused_bits = np.uint64(64 - int(np.log2(len(table))))
     for i in range(len(values)):
         if not valid[i]:
             slots[i] = 0
             continue
         key = order_key(values[i])
-        at = ((np.uint64(key >> shift) * GOLDEN) >> np.uint64(40)) & mask
+        at = (np.uint64(key >> shift) * GOLDEN) >> unused_bits
         slot = table[at]
         while slot != 0 and bounds[slot, 0] >> shift != key >> shift:
             at = (at + np.uint64(1)) & mask
@@ -36,7 +38,7 @@ def _assign(
         if slot == 0:
             used += 1
             if used == len(bounds):
-                return -i
+                return used
             slot = table[at] = np.uint32(used)
             bounds[slot, 0] = bounds[slot, 1] = key
         elif shift:
@@ -66,25 +68,26 @@ class Slots:
     shift: int
 
     @staticmethod
-    def within(column: Column, limit: int, shift: int = 0) -> Slots | None:
-        """The bins at this shift, or None if there are more than `limit`."""
-        room = min(limit, len(column))
+    def _attempt(column: Column, room: int, shift: int) -> tuple[Slots, bool]:
+        """The bins met before they outgrew the room, and whether those are all."""
+        room = min(room, len(column))
         table = np.zeros(4 << room.bit_length(), np.uint32)
-        bounds, slots = np.empty((room + 1, 2), np.int64), np.empty(len(column), np.uint32)
+        bounds, slots = np.empty((room + 1, 2), np.int64), blank(len(column), np.uint32)
         used = _assign(column.values, column.valid, shift, table, bounds, slots)
-        return Slots(slots, bounds[1 : used + 1], shift) if used >= 0 else None
+        return Slots(slots, bounds[1 : used + 1], shift), used <= room
+
+    @staticmethod
+    def exact(column: Column) -> Slots | None:
+        """A bin for each value, or None if there are more than FINE_BINS."""
+        slots, complete = Slots._attempt(column, FINE_BINS, 0)
+        return slots if complete else None
 
     @staticmethod
     def fitting(column: Column, limit: int) -> Slots:
-        """The finest bins that fit the limit."""
-        slots = Slots.within(column, min(limit, FINE_BINS))
-        if slots is None:
-            # some of the rows need no larger a shift than all of them, so they tell where to start
-            some = column.take(np.arange(0, len(column), max(1, len(column) // (4 * limit))))
-            keys = Slots.within(some, len(some))
-            shift = _smallest_shift(np.sort(keys.bounds[:, 0]), limit) if keys else 0
-            while (slots := Slots.within(column, limit, shift)) is None:
-                shift += 1
+        """Bins as fine as the finest that fit the limit, or finer: up to twice as many."""
+        slots, complete = Slots._attempt(column, 2 * FINE_BINS, 0)
+        while not complete:  # the bins met so far need no larger a shift than all of them
+            slots, complete = Slots._attempt(column, 2 * limit, _smallest_shift(np.sort(slots.bounds[:, 0]), limit))
         return slots
 
 
@@ -111,25 +114,27 @@ class Levels:
         counts = np.zeros((len(slots.bounds) + 1, rows.n_parts, rows.n_labels + 1), np.int64)
         sums = np.zeros((*counts.shape[:2], 2 * with_sums))
         _tally(slots.of_row, rows.part, rows.label, rows.y if with_sums else rows.y[:0], counts, sums)
-        order = np.argsort(slots.bounds[:, 0])
-        places = np.append(0, order + 1)
-        return Levels(slots.bounds[order], slots.shift, limit, counts[places], sums[places])
+        return Levels(slots.bounds, slots.shift, limit, counts, sums)._tidied()
 
     def merge(self, other: Levels) -> Levels:
-        if not len(self.bounds) + len(other.bounds):
-            return Levels(self.bounds, 0, self.limit, self.counts + other.counts, self.sums + other.sums)
+        counts, sums = (
+            np.concatenate([mine[:1] + theirs[:1], mine[1:], theirs[1:]])
+            for mine, theirs in ((self.counts, other.counts), (self.sums, other.sums))
+        )
         bounds = np.concatenate([self.bounds, other.bounds])
-        order = np.argsort(bounds[:, 0], kind="stable")
-        low, high = bounds[order].T
-        shift = max(self.shift, other.shift, _smallest_shift(low, self.limit))
-        starts = np.flatnonzero(np.append(True, low[1:] >> shift != low[:-1] >> shift))
+        return Levels(bounds, max(self.shift, other.shift), self.limit, counts, sums)._tidied()
 
-        def added(mine: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-            present = np.add.reduceat(np.concatenate([mine[1:], theirs[1:]])[order], starts)
-            return np.concatenate([mine[:1] + theirs[:1], present])
-
-        bounds = np.column_stack([low[starts], np.maximum.reduceat(high, starts)])
-        return Levels(bounds, shift, self.limit, added(self.counts, other.counts), added(self.sums, other.sums))
+    def _tidied(self) -> Levels:
+        """With its bins in order, each once, and no more of them than the limit."""
+        order = np.argsort(self.bounds[:, 0], kind="stable")
+        low, high = self.bounds.take(order, axis=0).T
+        shift = max(self.shift, _smallest_shift(low, self.limit))
+        starts = np.flatnonzero(np.append(True, low[1:] >> shift != low[:-1] >> shift))[: len(low)]
+        counts, sums = (each.take(np.append(0, order + 1), axis=0) for each in (self.counts, self.sums))
+        if len(starts) < len(low):
+            low, high = low[starts], np.maximum.reduceat(high, starts)
+            counts, sums = (np.add.reduceat(each, np.append(0, starts + 1)) for each in (counts, sums))
+        return Levels(np.column_stack([low, high]), shift, self.limit, counts, sums)
 
     @property
     def mixed(self) -> np.ndarray:

@@ -10,7 +10,8 @@ import numpy as np
 from .column import Column, Rows, Splits
 from .hashing import Content, Distinct
 from .levels import FINE_BINS, Levels, Slots
-from .moments import Moments, PairMoments
+from .moments import Moments
+from .pairs import PairMoments
 from .sampling import Glimpse
 from .values import ValueTable
 
@@ -66,34 +67,35 @@ class Summary:
         """Summarise a run of rows. Only the `whole` column can be sorted; a part of it is binned."""
         states: dict[str, Any] = {}
         if "moments" in needs:
-            states["moments"] = Moments.build(column)
+            states["moments"] = column.moments
         if "content" in needs:
             states["content"] = Content.build(column, rows.start)
         if "classes" in needs:
-            states["classes"] = PairMoments.by_cell(column, rows.label, rows.n_labels + 1, rows.y[:0])[:-1, 0]
+            states["classes"] = PairMoments.by_cell(column, rows.by_label)[:, 0]
         if "lines" in needs:
-            states["lines"] = PairMoments.by_cell(column, rows.labelled_part, rows.n_parts + 1, rows.y)[:-1]
+            states["lines"] = PairMoments.by_cell(column, rows.by_part)
         if "glimpse" in needs:
             states["glimpse"] = Glimpse.build(column, setting.glimpsed, rows.start)
         if "order" in needs:
             limit = setting.level_limit if categorical else FINE_BINS
-            slots = Slots.within(column, limit) if whole and not categorical else Slots.fitting(column, limit)
+            slots = Slots.exact(column) if whole and not categorical else Slots.fitting(column, limit)
             if slots:
                 counted = rows if categorical and "folds" in needs else rows.in_one_part
                 states["levels"] = Levels.build(slots, counted, limit, "sums" in needs)
-            if whole and (not slots or (slots.shift and "distinct" in needs)):
+            if whole and (not slots or (states["levels"].shift and "distinct" in needs)):
                 labelled = Rows.plain(rows.start, len(rows)) if categorical else rows
-                states["ordered"] = ValueTable.by_sorting(
-                    column, labelled, states.get("moments") or Moments.build(column)
-                )
+                states["ordered"] = ValueTable.by_sorting(column, labelled)
             elif "distinct" in needs and not whole:
                 states["distinct"] = Distinct.build(column)
-        return Summary(column.values.dtype.name, len(column), column.n_valid, column.n_infinite, column.names, **states)
+        return Summary(column.values.dtype.char, len(column), column.n_valid, column.n_infinite, column.names, **states)
 
     def merge(self, other: Summary) -> Summary:
         counts = self.n_rows + other.n_rows, self.n_valid + other.n_valid, self.n_infinite + other.n_infinite
         states = {}
-        for state in fields(self)[5:]:
-            mine, theirs = getattr(self, state.name), getattr(other, state.name)
-            states[state.name] = mine.merge(theirs) if mine and theirs else mine or theirs
+        for state in STATES:
+            mine, theirs = getattr(self, state), getattr(other, state)
+            states[state] = mine.merge(theirs) if mine and theirs else mine or theirs
         return Summary(self.dtype, *counts, self.names | other.names, **states)
+
+
+STATES = [state.name for state in fields(Summary) if state.default is None]

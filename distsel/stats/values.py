@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .column import Column, Rows
 from .jit import kernel, order_key
-from .moments import Moments
+from .memory import blank, remembered
 
 MOST_BINS = 32
+STRETCH = 512
+LANES = 4  # neighbours add to separate totals, so that none waits for the one before
 
 
 @kernel
@@ -27,25 +29,55 @@ def _pack(
 
 
 @kernel
-def _walk(cells: np.ndarray, counts: Any, bits: int, totals: np.ndarray) -> tuple[int, float]:
-    """Add each label's rows and twice their mid-ranks to `totals`. Returns the distinct values and the top count."""
-    shift, mask, one = np.uint64(bits), np.uint64((1 << bits) - 1), np.uint64(1)
-    distinct, top, below = 0, 0.0, 0.0
-    start, n = np.uint64(0), np.uint64(len(cells))
-    while start < n:
-        stop, size = start, 0.0
-        while stop < n and cells[stop] >> shift == cells[start] >> shift:
-            size += 1.0 if counts is None else counts[stop]
-            stop += one
-        while start < stop:
-            count = 1.0 if counts is None else counts[start]
-            totals[cells[start] & mask, 0] += count
-            totals[cells[start] & mask, 1] += count * (2 * below + size)
-            start += one
-        below += size
-        distinct += 1
-        top = max(top, size)
-    return distinct, top
+def _count_ties(cells: np.ndarray, distance: int, bits: int) -> int:
+    """How many cells hold the same value as the one `distance` further on."""
+    ahead, limit, ties = cells[distance:], np.uint64(1 << bits), 0
+    for i in range(len(ahead)):
+        ties += (cells[i] ^ ahead[i]) < limit
+    return ties
+
+
+@kernel
+def _longest_run(cells: np.ndarray, bits: int) -> int:
+    longest, shift = 1, np.uint64(bits)
+    for start in range(0, len(cells), STRETCH):
+        if _count_ties(cells[start : start + STRETCH + longest], longest, bits):
+            for i in range(start, min(start + STRETCH, len(cells))):
+                while i + longest < len(cells) and cells[i] >> shift == cells[i + longest] >> shift:
+                    longest += 1
+    return longest
+
+
+@kernel
+def _rank_sums(cells: np.ndarray, counts: Any, bits: int, sums: np.ndarray) -> None:
+    """Add to each label twice the mid-rank of each of its rows, counted from one half.
+
+    Rows are ranked by position first. That is wrong only where labels share a value, which is then put right.
+    """
+    shift, mask, lanes = np.uint64(bits), np.uint64((1 << bits) - 1), np.uint64(LANES - 1)
+    passed, settled = sums[0, 0], np.int64(0)
+    for i in range(np.uint64(len(cells))):
+        count = 1 if counts is None else counts[i]
+        sums[i & lanes, cells[i] & mask] += count * (2 * passed + count)
+        passed += count
+    for start in range(0, len(cells), 64):
+        some, mixed = cells[start : start + 65], np.uint64(0)
+        for at in range(len(some) - 1):
+            mixed |= np.uint64(np.uint64(some[at] ^ some[at + 1]) - np.uint64(1) < mask) << np.uint64(at)
+        while mixed:
+            first = last = np.int64(start) + np.int64(trailing_zeros(mixed))
+            mixed &= mixed - np.uint64(1)
+            if first >= settled:
+                while first > 0 and cells[first - 1] >> shift == cells[last] >> shift:
+                    first -= 1
+                while last < len(cells) and cells[last] >> shift == cells[first] >> shift:
+                    last += 1
+                size = last - first if counts is None else counts[first:last].sum()
+                settled, passed = last, 0 * size
+                for i in range(np.uint64(first), np.uint64(last)):
+                    count = 1 if counts is None else counts[i]
+                    sums[i & lanes, cells[i] & mask] += count * (size - 2 * passed - count)
+                    passed += count
 
 
 @kernel
@@ -81,8 +113,8 @@ def _fill_bins(cells: np.ndarray, counts: Any, bits: int, size: float, table: np
             stop += 1
         if last > start and tied >= size:
             stop = last
-        for i in range(start, stop):
-            table[used, cells[np.uint64(i)] & mask] += 1 if counts is None else np.int64(counts[i])
+        for i in range(np.uint64(start), np.uint64(stop)):
+            table[used, i & np.uint64(LANES - 1), cells[i] & mask] += 1 if counts is None else np.int64(counts[i])
         start, used = stop, used + 1
     return used
 
@@ -97,7 +129,8 @@ class ValueTable:
     cells: np.ndarray
     counts: np.ndarray | None  # the rows in each cell; None for one each
     bits: int
-    missing: np.ndarray  # rows without a value by label, the last label being "no target"
+    valued: np.ndarray  # rows with a value by label, the last label being "no target"
+    missing: np.ndarray  # and rows without one
 
     @staticmethod
     def from_counts(counts: np.ndarray) -> ValueTable:
@@ -105,56 +138,67 @@ class ValueTable:
         place, label = np.nonzero(counts[1:])
         bits = (counts.shape[1] - 1).bit_length()
         return ValueTable(
-            (place << bits | label).view(np.uint64), counts[1:][place, label].astype(float), bits, counts[0]
+            (place << bits | label).view(np.uint64),
+            counts[1:][place, label].astype(float),
+            bits,
+            counts[1:].sum(axis=0),
+            counts[0],
         )
 
     @staticmethod
-    def by_sorting(column: Column, rows: Rows, moments: Moments) -> ValueTable:
+    def by_sorting(column: Column, rows: Rows) -> ValueTable:
+        moments = column.moments
         # Floats leave most exponents unused. Closing the gap around zero frees bits for the label, with no loss.
         gap = max(moments.nearest - 1, 0)
         low, high = (key - gap * ((key > 0) - (key < 0)) for key in (moments.low, moments.high))
         width = (high - low).bit_length() + rows.label_bits
         if width > 64:
             ranks = Column(np.unique(column.values, return_inverse=True)[1].astype(np.int64), column.valid)
-            return ValueTable.by_sorting(ranks, rows, Moments.build(ranks))
-        cells = np.empty(len(column), np.uint32 if width <= 32 else np.uint64)
+            return ValueTable.by_sorting(ranks, rows)
+        cells = blank(len(column), np.uint32 if width <= 32 else np.uint64)
         _pack(column.values, column.valid, rows.label, gap, low, rows.label_bits, cells)
         cells.sort()
         gaps = np.flatnonzero(~column.valid) if column.n_valid < len(column) else slice(0)
         missing = np.bincount(rows.label[gaps], minlength=rows.n_labels + 1)
-        return ValueTable(cells[: column.n_valid], None, rows.label_bits, missing)
+        return ValueTable(cells[: column.n_valid], None, rows.label_bits, rows.label_sizes - missing, missing)
 
     def with_target(self) -> ValueTable:
         """Without the rows that have no target."""
         unlabelled = len(self.missing) - 1
-        if not self._walked[2][unlabelled, 0]:
+        if not self.valued[unlabelled]:
             return self
         kept = self.cells & ((1 << self.bits) - 1) != unlabelled
-        return ValueTable(self.cells[kept], None if self.counts is None else self.counts[kept], self.bits, self.missing)
+        return ValueTable(
+            self.cells[kept],
+            None if self.counts is None else self.counts[kept],
+            self.bits,
+            np.append(self.valued[:-1], 0),
+            self.missing,
+        )
 
-    @cached_property
-    def _walked(self) -> tuple[int, float, np.ndarray]:
-        totals = np.zeros((len(self.missing), 2))
-        return *_walk(self.cells, self.counts, self.bits, totals), totals
-
-    @property
+    @remembered
     def n_distinct(self) -> int:
-        return self._walked[0]
+        return len(self.cells) - _count_ties(self.cells, 1, self.bits)
 
-    @property
+    @remembered
     def top_count(self) -> float:
-        return self._walked[1]
+        """The rows that hold the commonest value."""
+        if self.counts is not None:
+            return np.bincount((self.cells >> self.bits).astype(np.int64), self.counts).max(initial=0)
+        return _longest_run(self.cells, self.bits) if len(self.cells) else 0
 
     @property
     def present(self) -> np.ndarray:
         """Rows with a value and a target, by label."""
-        return self._walked[2][:-1, 0]
+        return self.valued[:-1].astype(float)
 
     def auc(self) -> np.ndarray:
         """Each class against the rest. A pair with a missing value is a tie."""
         sizes = self.present + self.missing[:-1]
         pairs = sizes * (sizes.sum() - sizes)
-        wins_less_losses = self._walked[2][:-1, 1] - self.present * self.present.sum()
+        sums = np.zeros((LANES, len(self.missing)), np.int64 if self.counts is None else np.float64)
+        _rank_sums(self.cells, self.counts, self.bits, sums)
+        wins_less_losses = sums.sum(axis=0)[:-1] - self.present * self.present.sum()
         return 0.5 + 0.5 * wins_less_losses / np.where(pairs > 0, pairs, np.nan)
 
     def ks(self) -> float:
@@ -170,6 +214,6 @@ class ValueTable:
         count = int(np.clip(round(np.cbrt(n)), 4, MOST_BINS))
         # the commonest value takes one bin however many rows it has, and the others share the rest
         size = 0.0 if self.n_distinct <= MOST_BINS else min(n / count, (n - self.top_count) / (count - 1))
-        table = np.zeros((2 * MOST_BINS + 4, len(self.missing)), np.int64)
+        table = np.zeros((2 * MOST_BINS + 4, LANES, len(self.missing)), np.int64)
         used = _fill_bins(self.cells, self.counts, self.bits, size, table)
-        return np.vstack([self.missing, table[:used]])[:, :-1]
+        return np.vstack([self.missing, table[:used].sum(axis=1)])[:, :-1]

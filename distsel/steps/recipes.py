@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from ..errors import require, unknown
@@ -25,9 +25,7 @@ class Recipe:
 
     def record(self) -> dict[str, Any]:
         """The recipe as a saved result describes it."""
-        steps = [
-            {"step": step.name} | {each.name: getattr(step, each.name) for each in fields(step)} for step in self.steps
-        ]  # type: ignore[arg-type]
+        steps = [{"step": step.name, **vars(step)} for step in self.steps]
         return {"name": self.name, "steps": steps}
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ..engine.correlations import Pairs
 from ..engine.study import Study
 from ..stats.column import NUMBERS
 from ..stats.metrics import TIE, best_first
@@ -49,6 +50,8 @@ class DropCorrelated(Step):
 
     The one that stays must be present on 90% of the other's rows, and their rank correlation on a sample must be
     at least half their r: one outlier, or a shared code such as -999, gives unrelated columns an r near 1.
+
+    "greedy" goes through the columns best first. "cluster" keeps the best of each complete-linkage cluster.
     """
 
     threshold: float = 0.95
@@ -56,7 +59,7 @@ class DropCorrelated(Step):
 
     def __post_init__(self) -> None:
         self.require_range("threshold", 0, 1)
-        self.require_choice("method", ["greedy"])
+        self.require_choice("method", ["greedy", "cluster"])
 
     def needs(self, study: Study, name: str) -> Collection[str]:
         return ["moments", "ranks", *Precedence.needs(study)] if study.kind(name) in NUMBERS else []
@@ -68,6 +71,8 @@ class DropCorrelated(Step):
         names, ranks = list(table.index), list(table["_ranks"])
         pairs = study.close_pairs(names, self.threshold)
         precedence, present = Precedence(study, names), study.n_rows - table["n_missing"].to_numpy()
+        if self.method == "cluster":
+            pairs = _within_clusters(pairs, len(names))
         stand_ins: dict[int, list[tuple[float, int]]] = defaultdict(list)
         for a, b, n, r in zip(
             pairs.first.tolist(), pairs.second.tolist(), pairs.moments.n, pairs.moments.correlation()
@@ -92,6 +97,22 @@ class DropCorrelated(Step):
         return Outcome(
             dropped, details=pd.DataFrame(rows, columns=["feature", "replaced_by", "r"]).set_index("feature")
         )
+
+
+def _within_clusters(pairs: Pairs, n_columns: int) -> Pairs:
+    """The pairs inside complete-linkage clusters, in which every two columns are above the threshold."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from scipy.spatial.distance import squareform
+
+    family, distance = pairs.families(n_columns), np.round(1 - np.abs(pairs.moments.correlation()), 9)
+    together = np.zeros(len(distance), bool)
+    for links in pd.Series(distance).groupby(family[pairs.first]).indices.values():
+        members, (a, b) = np.unique([pairs.first[links], pairs.second[links]], return_inverse=True)
+        distances = 2 * (1 - np.eye(len(members)))
+        distances[a, b] = distances[b, a] = distance[links]
+        cluster = fcluster(linkage(squareform(distances), "complete"), 1.5, "distance")
+        together[links] = cluster[a] == cluster[b]
+    return pairs[together]
 
 
 def _ranks_agree(a: np.ndarray, b: np.ndarray, r: float) -> bool:

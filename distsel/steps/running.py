@@ -67,9 +67,7 @@ class _Ledger:
 
     def table(self) -> pd.DataFrame:
         described = self.study.known(list(self.verdicts), ["counts", "moments", "distinct"])
-        verdicts = pd.DataFrame(list(self.verdicts.values()), described.index)
-        texts = ["kind", "dropped_by", "reason", "replaced_by"]
-        verdicts[texts] = verdicts[texts].astype(object)
+        verdicts = pd.DataFrame(list(self.verdicts.values()), described.index, dtype=object).astype({"kept": bool})
         return verdicts.assign(**self.scores).join(described[[column for column in PROFILE if column in described]])
 
 

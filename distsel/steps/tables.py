@@ -35,7 +35,7 @@ def profile(study: Study) -> pd.DataFrame:
     )
     table.insert(0, "kind", [study.kind(name) for name in table.index])
     copies = duplicates(study, study.supported(study.candidates))
-    table.insert(len(PROFILE) + 1, "duplicate_of", pd.Series(copies, dtype=object).reindex(table.index))
+    table.insert(len(PROFILE) + 1, "duplicate_of", pd.Series(map(copies.get, table.index), table.index, object))
     return _described(study, table)
 
 

@@ -1,0 +1,116 @@
+"""How much work a run does, and that shortcuts give the same answers as the long way."""
+
+import collections
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import distsel as ds
+from distsel.data import parquet, reading
+from distsel.engine import correlations
+from distsel.stats.summary import Summary
+
+
+def related_frame(rows, columns, seed=0):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(rows, columns))
+    for index in range(3, columns, 4):
+        values[:, index] = values[:, index - 3] * rng.choice([-1, 1]) + values[:, index] * rng.uniform(0.2, 0.45)
+    values[:, ::5][rng.random((rows, len(range(0, columns, 5)))) < 0.05] = np.nan
+    frame = pd.DataFrame(values).add_prefix("x")
+    return frame.assign(y=frame["x1"] + rng.normal(size=rows) > 0)
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Make a few thousand rows take the paths that millions would."""
+    monkeypatch.setattr(reading, "BLOCK_ROWS", 500)
+    monkeypatch.setattr(parquet, "PIECE_ROWS", 500)
+    monkeypatch.setattr(correlations, "CHEAP_PRODUCTS", 0)
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The rows decoded so far, by column."""
+    rows, read = collections.Counter(), parquet.ParquetPiece.read
+
+    def counting(piece, names, opened):
+        rows.update(dict.fromkeys(names, piece.n_rows))
+        return read(piece, names, opened)
+
+    monkeypatch.setattr(parquet.ParquetPiece, "read", counting)
+    return rows
+
+
+@pytest.mark.parametrize("exact_rows", [10**7, 100])
+def test_screen_decodes_each_candidate_at_most_twice(tmp_path, small_blocks, decoded, exact_rows):
+    frame = related_frame(6000, 24).assign(id=range(6000), city=["a", "b", "c"] * 2000)
+    frame.to_parquet(tmp_path / "t.parquet", row_group_size=500)
+    result = ds.select(tmp_path, "y", recipe="screen", exact_rows=exact_rows)
+    assert "DropCorrelated" in set(result.table["dropped_by"])
+    counts = [decoded[name] for name in result.table.index]
+    assert min(counts) == 6000
+    assert max(counts) == 2 * 6000
+
+
+@pytest.mark.parametrize(
+    ("recipe", "needs"),
+    [
+        ([ds.DropMissing(0.5)], set()),
+        ([ds.DropConstant(), ds.DropLowVariance(0.1)], {"moments"}),
+        ([ds.DropDuplicates()], {"content"}),
+        ([ds.KeepBest("test", k=2)], {"classes"}),
+        ([ds.KeepBest("auc", k=2)], {"order"}),
+    ],
+)
+def test_a_recipe_pays_only_for_what_its_steps_need(tmp_path, monkeypatch, decoded, recipe, needs):
+    related_frame(300, 4).to_parquet(tmp_path / "t.parquet")
+    built, build = set(), Summary.build
+
+    def recording(column, rows, needs, setting, *more, **named):
+        built.update(needs if setting.n_labels else ())
+        return build(column, rows, needs, setting, *more, **named)
+
+    monkeypatch.setattr(Summary, "build", recording)
+    ds.select(tmp_path, "y", recipe=recipe)
+    assert built == needs
+    assert decoded["x0"] == 300
+
+
+@pytest.mark.parametrize("tile", [1024, 7])
+@pytest.mark.parametrize("seed", range(3))
+def test_pairs_proved_apart_on_some_rows_are_apart_on_all(tmp_path, small_blocks, monkeypatch, tile, seed):
+    monkeypatch.setattr(correlations, "WIDEST_TILE", tile)
+    frame = related_frame(5000, 30, seed).drop(columns="y")
+    # unrelated in the first rows, and close on the whole
+    frame["late"] = np.where(frame.index < 1500, 0.2 * frame["x2"], frame["x6"])
+    frame["later"] = np.where(frame.index < 1500, 0.2 * frame["x9"], frame["x6"])
+    frame.to_parquet(tmp_path / "t.parquet", row_group_size=500)
+    r = frame.corr()
+    pd.testing.assert_frame_equal(ds.correlation(tmp_path), r, check_names=False, atol=1e-12)
+    found = ds.select(tmp_path, recipe=[ds.DropCorrelated(0.95)]).details["DropCorrelated"]
+    close = {frozenset((a, b)): value for (a, b), value in r.stack().items() if a != b and abs(value) > 0.95}
+    assert frozenset(("late", "later")) in close
+    assert {frozenset((row.Index, row.replaced_by)): row.r for row in found.itertuples()} == pytest.approx(close)
+
+
+def test_a_row_group_too_large_to_hold_is_streamed(tmp_path, monkeypatch):
+    frame = related_frame(9000, 8).assign(city=["a", "b", "c"] * 3000)
+    frame.to_parquet(tmp_path / "t.parquet")
+    options = {"target": "y", "recipe": "screen", "where": [("x2", ">", -1)]}
+    whole = ds.select(tmp_path, **options).table
+    monkeypatch.setattr(reading, "LARGEST_BATCH", 2000)
+    monkeypatch.setattr(reading, "STREAM_BYTES", 2000)
+    monkeypatch.setattr(reading, "BLOCK_ROWS", 6000)
+    monkeypatch.delattr(parquet.ParquetPiece, "read")
+    pd.testing.assert_frame_equal(ds.select(tmp_path, **options).table, whole)
+
+
+def test_values_that_span_every_exponent_are_ranked_exactly():
+    rng = np.random.default_rng(0)
+    x = rng.choice([-1, 1], 6000) * 10.0 ** rng.uniform(-300, 300, 6000)
+    y = rng.random(6000) < np.where(x > 0, 0.6, 0.3)
+    auc = ds.score(pd.DataFrame({"x": x, "y": y}), "y", "auc").loc["x", "auc"]
+    assert auc == pytest.approx(roc_auc_score(y, x), abs=1e-12)
