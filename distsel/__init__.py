@@ -9,10 +9,14 @@ from .errors import DistselError
 
 if TYPE_CHECKING:
     from .api import *  # noqa: F403
+    from .selector import Selector
 
 __version__ = "0.1.0"
 __all__ = [  # noqa: F405
+    "MRMR",
+    "DateParts",
     "DistselError",
+    "DropCollinear",
     "DropConstant",
     "DropCorrelated",
     "DropDates",
@@ -20,14 +24,26 @@ __all__ = [  # noqa: F405
     "DropIdentifiers",
     "DropLowVariance",
     "DropMissing",
+    "FromModel",
     "KeepBest",
     "KeepSignificant",
+    "Lasso",
+    "MissingIndicators",
+    "OneHot",
+    "Permutation",
+    "Recursive",
+    "Score",
     "Selection",
+    "Selector",
+    "Sequential",
+    "compare",
     "correlation",
     "load",
+    "permutation_importance",
     "profile",
     "score",
     "select",
+    "vif",
 ]
 
 
@@ -35,7 +51,7 @@ def __getattr__(name: str) -> Any:
     """The libraries behind a name are imported at its first use, which keeps `import distsel` quick."""
     if name not in __all__:
         raise AttributeError(f"module 'distsel' has no attribute {name!r}")
-    return getattr(importlib.import_module(".api", __name__), name)
+    return getattr(importlib.import_module(".selector" if name == "Selector" else ".api", __name__), name)
 
 
 def __dir__() -> list[str]:

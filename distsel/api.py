@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from .engine.study import open_study
 from .options import Options
-from .results.selection import Selection
-from .results.selection import load as load
-from .steps import tables
-from .steps.filters import DropConstant as DropConstant
-from .steps.filters import DropDates as DropDates
-from .steps.filters import DropDuplicates as DropDuplicates
-from .steps.filters import DropIdentifiers as DropIdentifiers
-from .steps.filters import DropLowVariance as DropLowVariance
-from .steps.filters import DropMissing as DropMissing
-from .steps.ranking import KeepBest as KeepBest
-from .steps.ranking import KeepSignificant as KeepSignificant
+from .results.selection import Selection, load
+from .steps import learning, linear, tables
+from .steps.derive import DateParts, MissingIndicators, OneHot
+from .steps.filters import DropConstant, DropDates, DropDuplicates, DropIdentifiers, DropLowVariance, DropMissing
+from .steps.linear import MRMR, DropCollinear, Lasso
+from .steps.ranking import KeepBest, KeepSignificant
 from .steps.recipes import recipe_of
-from .steps.redundancy import DropCorrelated as DropCorrelated
+from .steps.redundancy import DropCorrelated
 from .steps.running import run_recipe
+from .steps.tables import Score
+from .steps.wrappers import FromModel, Permutation, Recursive, Sequential
 
 
 def select(
@@ -30,7 +27,8 @@ def select(
 ) -> Selection:
     """Choose columns, and give every candidate a verdict with a reason.
 
-    `recipe` is "screen", or a list of steps. "screen" decodes each column at most twice, uses every row,
+    `recipe` is "screen", a list of steps, or a TOML file of steps.
+    "screen" decodes each column at most twice, uses every row,
     treats being missing as information, and is exact up to `exact_rows`.
     """
     chosen = recipe_of(recipe, k)
@@ -57,13 +55,58 @@ def correlation(data: Any, **options: Any) -> pd.DataFrame:
         return tables.correlation(study)
 
 
-def score(data: Any, target: str, metrics: str | Sequence[str] | None = None, **options: Any) -> pd.DataFrame:
+def score(
+    data: Any, target: str, metrics: str | Sequence[str] | None = None, *, estimator: Any = None, **options: Any
+) -> pd.DataFrame:
     """Score each column alone against the target, in one pass.
 
-    `metrics` are any of auc, mse, mi, test, dependence, r, iv and ks; by default those of the built-in recipes.
+    `metrics` are any of auc, mse, mi, mi_knn, test, dependence, r, iv and ks; by default those of the built-in recipes.
     Rows without a target are left out. A score that is undefined is NaN, and `reason` says why. Rank statistics
     are exact up to `exact_rows`; past it `attrs["exact"]` is false, and AUC and KS come with an error bound.
+
+    With an `estimator`, `model_score` is its held-out score on each column alone, on a sample of `max_rows`.
     """
-    scoring = tables.Score(metrics)
+    step = Score(metrics)
     with open_study(data, Options.of(target=target, **options)) as study:
-        return tables.score(study, scoring)
+        return tables.score(study, step, estimator)
+
+
+def vif(data: Any, **options: Any) -> pd.Series:
+    """Each column's variance inflation factor, from every row, in two passes.
+
+    Gaps take the median, or their own level. A category gets one generalised VIF, a constant NaN, and every
+    column in an exact dependency infinity.
+    """
+    with open_study(data, Options.of(**options)) as study:
+        return linear.vif(study)
+
+
+def permutation_importance(
+    model: Any,
+    data: Any,
+    target: str,
+    *,
+    n_repeats: int = 5,
+    feature_groups: Mapping[str, Sequence[str]] | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """What the score loses when each column, or each of `feature_groups`, is shuffled.
+
+    One pass draws a sample of `max_rows`. A fitted model is never refitted, and gets the columns as they are,
+    gaps included; any other is fitted within each fold, and scored on the held-out rows.
+    """
+    with open_study(data, Options.of(target=target, **options)) as study:
+        names = study.supported(study.candidates)
+        return learning.permutation_importance(study, model, names, n_repeats, feature_groups or {}, refit=False)
+
+
+def compare(
+    data: Any, target: str, subsets: Mapping[str, Sequence[str] | Selection], estimator: Any = None, **options: Any
+) -> pd.DataFrame:
+    """The held-out score, its spread over folds and the fit time of each subset, and of "all" columns.
+
+    One pass draws a sample of `max_rows`. The default estimator is boosted trees, which take gaps as they are.
+    Subsets that were chosen on these rows score too well here; pass `validation` for a fair figure.
+    """
+    with open_study(data, Options.of(target=target, **options)) as study:
+        return learning.compare(study, subsets, estimator)

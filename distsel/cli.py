@@ -69,7 +69,7 @@ def _select(data: Any, out: str | None, form: str, **keywords: Any) -> None:
 @main.command()
 @data_argument
 @click.option("--k", type=int, help="How many columns to keep; by default the data decides.")
-@click.option("--recipe", default="screen", show_default=True, help="screen.")
+@click.option("--recipe", default="screen", show_default=True, help="screen, or a TOML file of steps.")
 @click.option("--out", metavar="DIR", help="Save the result in this folder.")
 @format_flag
 @shared_flags
@@ -90,7 +90,10 @@ def profile(data: tuple[str, ...], form: str, **keywords: Any) -> None:
 @main.command()
 @data_argument
 @click.option(
-    "--metric", "metrics", multiple=True, help="auc, mse, mi, test, dependence, r, iv or ks; repeat it for more."
+    "--metric",
+    "metrics",
+    multiple=True,
+    help="auc, mse, mi, mi_knn, test, dependence, r, iv or ks; repeat it for more.",
 )
 @format_flag
 @shared_flags

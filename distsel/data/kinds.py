@@ -18,6 +18,7 @@ UNITS = ("s", "ms", "us", "ns")
 class Field:
     kind: Kind
     type: pa.DataType  # what the column is read as, from any file
+    declared: bool = False  # stored as a category, not merely as text
 
 
 def is_text(stored: pa.DataType) -> bool:
@@ -27,7 +28,7 @@ def is_text(stored: pa.DataType) -> bool:
 def field_of(stored: pa.DataType) -> Field:
     if types.is_dictionary(stored):
         inner = field_of(stored.value_type)
-        return inner if inner.kind == "unsupported" else Field("categorical", inner.type)
+        return inner if inner.kind == "unsupported" else Field("categorical", inner.type, declared=True)
     if is_text(stored):
         return Field("categorical", pa.string())
     if types.is_boolean(stored):
@@ -48,7 +49,7 @@ def _widened(a: Field, b: Field) -> Field | None:
         return a if types.is_null(y) else b
     kind = "categorical" if "categorical" in (a.kind, b.kind) else a.kind if a.kind == b.kind else "numeric"
     if x == y or a.kind == b.kind == "unsupported":
-        return Field(kind, x)
+        return Field(kind, x, a.declared and b.declared)
     whole = [types.is_integer(side) or types.is_boolean(side) for side in pair]
     if all(whole):
         return Field(

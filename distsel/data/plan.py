@@ -36,7 +36,7 @@ class Plan:
         self, reader: Reader, block: Block, names: Sequence[str], at_once: int, needs: Collection[Need]
     ) -> Iterator[tuple[Batch, Rows]]:
         """The block's batches, each with as much about its rows as the needs call for."""
-        target = self.target if {"order", "classes", "lines", "folds"} & set(needs) else None
+        target = self.target if {"order", "classes", "lines", "folds", "paired"} & set(needs) else None
         start, before = block.start, block.before
         for batch in reader.batches(block, self.with_roles(names) if target else names, at_once):
             if not batch.n_rows:
@@ -46,7 +46,7 @@ class Plan:
             else:
                 column = batch.columns([target.name])[target.name]
                 label = target.coding(column)
-                y = target.centred(column, label) if "lines" in needs or "sums" in needs else np.zeros(0)
+                y = target.centred(column, label) if {"lines", "sums", "paired"} & set(needs) else np.zeros(0)
                 part, n_parts = np.zeros(batch.n_rows, np.uint16), 1
                 if "folds" in needs:
                     part, before = self._parts(batch, block.held_out, target.stratum(label), before)

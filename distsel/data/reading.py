@@ -13,6 +13,7 @@ import pyarrow as pa
 from ..errors import DistselError
 from ..stats.column import Column
 from .convert import held_as, to_column
+from .derived import Derived
 from .kinds import Field, conform
 from .source import Piece
 from .where import Where
@@ -37,6 +38,7 @@ class Block:
     n_rows: int  # after `where`, once the data has been surveyed
     start: int = 0
     before: np.ndarray | None = None  # the rows of each stratum that come before this block
+    strata: np.ndarray | None = None  # and that are in it
     held_out: bool = False  # from the validation dataset
 
     def narrowed(self, names: Sequence[str]) -> Block:
@@ -62,10 +64,14 @@ class Catalog:
     fields: dict[str, Field]
     where: Where = field(default_factory=Where)
     codes: dict[str, np.ndarray] = field(default_factory=dict)  # the values that stand for missing
+    derived: dict[str, Derived] = field(default_factory=dict)
+
+    def source_of(self, name: str) -> str:
+        return self.derived[name].source if name in self.derived else name
 
     def stored(self, names: Iterable[str]) -> list[str]:
         """The columns to read for the sake of these."""
-        return list(dict.fromkeys([*names, *self.where.columns]))
+        return list(dict.fromkeys([*map(self.source_of, names), *self.where.columns]))
 
 
 @dataclass(frozen=True)
@@ -89,9 +95,16 @@ class Batch:
         return self if mask.all() else self.only(np.flatnonzero(mask))
 
     def arrays(self, names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
-        tables = self.fetch(names)
-        arrays = {name: _joined(name, tables, self.catalog.fields[name]) for name in names}
-        return arrays if self.kept is None else {name: array.take(self.kept) for name, array in arrays.items()}
+        catalog = self.catalog
+        stored = list(dict.fromkeys(map(catalog.source_of, names)))
+        tables = self.fetch(stored)
+        arrays = {name: _joined(name, tables, catalog.fields[name]) for name in stored}
+        if self.kept is not None:
+            arrays = {name: array.take(self.kept) for name, array in arrays.items()}
+        return {
+            name: arrays[name] if name in arrays else catalog.derived[name].compute(arrays[catalog.source_of(name)])
+            for name in names
+        }
 
     def columns(self, names: Sequence[str], with_names: bool = False) -> dict[str, Column]:
         fields, codes = self.catalog.fields, self.catalog.codes

@@ -16,7 +16,7 @@ import dask.system
 import pyarrow as pa
 from dask.callbacks import Callback
 from dask.delayed import Delayed
-from dask.utils import parse_bytes
+from dask.utils import format_bytes, parse_bytes
 
 from ..errors import DistselError, require
 from ..options import Options
@@ -64,11 +64,29 @@ def _done(_result: Any) -> None:
     """Marks the end of a task without keeping its result alive."""
 
 
-@functools.cache
-def _thread_pools() -> Any:
+@contextlib.contextmanager
+def _large_graphs_allowed() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # a frame in memory has no other way to travel
+        yield
+
+
+@functools.lru_cache(maxsize=1)
+def _pools_of(_libraries: frozenset[str]) -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+def _thread_pools() -> Any:
+    """Finding the pools takes many milliseconds, so look again only when a library has brought its own."""
+    return _pools_of(frozenset(sys.modules.keys() & {"scipy.linalg", "sklearn", "lightgbm", "xgboost"}))
+
+
+def fitting(*results: Any, method: Callable[..., Any], alone: bool, **values: Any) -> Any:
+    """Call a method that fits models. Unless it is the only task, it leaves the other cores to the others."""
+    with _thread_pools().select(user_api="openmp").limit(limits=None if alone else 1):
+        return method(*results, **values)
 
 
 @dataclass(frozen=True)
@@ -90,6 +108,22 @@ class Runner:
             compute = self._on_threads if self.client is None else self._on_cluster
             return compute(outputs, steps, advance)
 
+    def hold(self, label: str, node: Delayed, steps: Sequence[Delayed] = ()) -> Delayed:
+        """Compute a node, and keep its result where the tasks run. If a worker dies, Dask computes it again."""
+        if self.client is None:
+            return shared(self.run(label, [node], steps)[0])
+        with _large_graphs_allowed():
+            held = self.client.persist(node, optimize_graph=False)
+        self.run(label, [task(_done, held)])
+        return held
+
+    def require_room(self, n_bytes: int, what: str, remedy: str) -> None:
+        needed, room = format_bytes(n_bytes), format_bytes(self.thread_bytes)
+        require(
+            n_bytes <= self.thread_bytes,
+            f"{what} would take {needed} of memory, and a task has {room}; {remedy}, or raise memory_limit.",
+        )
+
     def map(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return self.run(label, [task(_call, call=partial(function, item)) for item in items])
 
@@ -99,7 +133,7 @@ class Runner:
         counted = {step.key for step in steps or outputs}
         callback = Callback(posttask=lambda key, *_: advance() if key in counted else None)
         # Tasks already fill the cores; BLAS threads on top of them would only fight.
-        with _thread_pools().limit(limits=max(1, self.threads // len(counted)), user_api="blas"):
+        with _thread_pools().select(user_api="blas").limit(limits=max(1, self.threads // len(counted))):
             scheduler = "threads" if len(counted) > 1 else "sync"
             return list(
                 dask.compute(*outputs, scheduler=scheduler, optimize_graph=False, callbacks=[callback._callback])
@@ -108,13 +142,13 @@ class Runner:
     def _on_cluster(
         self, outputs: Sequence[Delayed], steps: Sequence[Delayed], advance: Callable[[], None]
     ) -> list[Any]:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")  # a frame in memory has no other way to travel
+        with _large_graphs_allowed():
             futures = self.client.compute([*outputs, *(task(_done, step) for step in steps)], optimize_graph=False)
         results, marks = futures[: len(outputs)], futures[len(outputs) :]
+        marked = {mark.key for mark in marks}
         try:
             for future in as_they_finish(self.client, futures):
-                if not marks or future.key.startswith("done"):
+                if not marks or future.key in marked:
                     advance()
             return list(self.client.gather(results))
         except BaseException:

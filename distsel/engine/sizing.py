@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from ..data.plan import Plan
 from ..data.reading import Block
 
 Item = TypeVar("Item")
@@ -39,3 +40,9 @@ def runs_of(blocks: Sequence[Block], count: int) -> list[Sequence[Block]]:
     run = (np.cumsum(sizes) - sizes / 2) * count // max(sizes.sum(), 1)
     starts = np.flatnonzero(np.diff(run, prepend=-1)).tolist()
     return [blocks[start:stop] for start, stop in zip(starts, [*starts[1:], len(blocks)])]
+
+
+def narrowed(plan: Plan, blocks: Sequence[Block], names: Sequence[str]) -> list[Block]:
+    """The blocks as a task that reads these columns must be sent them."""
+    stored = plan.catalog.stored(plan.with_roles(names))
+    return [block.narrowed(stored) for block in blocks]

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..data.candidates import candidates_of, catalog_of
+from ..data.derived import Derived
 from ..data.opening import open_source
 from ..data.plan import Plan
 from ..data.reading import blocks_of
@@ -18,7 +20,10 @@ from ..errors import DistselError
 from ..options import Options
 from ..stats.column import NUMBERS, Kind
 from ..stats.findings import Findings
+from ..stats.gram import Gram
 from .correlations import Pairs, Products
+from .linear import LINEAR_STATISTICS, encoding_of, gram
+from .models import Models, check_sample
 from .runner import Runner, open_runner
 from .summaries import WHOLE_COLUMN_BYTES, Found, summarise
 from .survey import survey
@@ -37,9 +42,14 @@ class Study:
         self.n_rows = sum(block.n_rows for block in self.blocks)
         self.warnings: list[str] = []
         self._found: Found = {}
+        self._gram: tuple[list[str], bool, Gram] | None = None
+        self._models: Models | None = None
 
     @property
     def target(self) -> Target:
+        return self.require_target()
+
+    def require_target(self) -> Target:
         if self.plan.target is None:
             raise DistselError("This needs a target; name the column to predict with target= (--target).")
         return self.plan.target
@@ -105,6 +115,41 @@ class Study:
         """The pairs of these columns, by position, with |r| above the threshold."""
         squares = self.statistics(names, ["moments"])["_squares"].to_numpy(float)
         return Products(self.runner, self.plan, self.blocks, names).pairs_above(threshold, squares)
+
+    def gram(self, names: Sequence[str], by_fold: bool) -> Gram:
+        """The co-moments of these columns. One pass serves this step and all later ones, as columns only go."""
+        if self._gram is None or by_fold > self._gram[1] or not _among(names, self._gram[0]):
+            by_fold = by_fold or "by fold" in self._found.get(names[0], {})
+            found = self.statistics(names, LINEAR_STATISTICS).to_dict("index")
+            encodings = [encoding_of(found[name], self.n_rows, self.kind(name) == "categorical") for name in names]
+            self._gram = (
+                list(names),
+                by_fold,
+                gram(self.runner, self.plan, [*self.blocks, *self.held_out], names, encodings, by_fold),
+            )
+        known, _, whole = self._gram
+        return whole if len(known) == len(names) else whole.only(pd.Index(known).get_indexer(names))
+
+    def models(self, names: Sequence[str]) -> Models:
+        """Fits on a sample that holds at least these columns, in this order."""
+        if self._models is None or not _among(names, self._models.names):
+            check_sample(self, len(names))
+            self._models = Models(self, names)
+        return self._models
+
+    def derive(self, name: str, column: Derived) -> str:
+        """Add a column, under a name that no other has."""
+        catalog = self.plan.catalog
+        while name in catalog.fields and catalog.derived.get(name) != column:
+            name += "_"
+        fields, derived = catalog.fields | {name: column.field}, catalog.derived | {name: column}
+        self.plan = replace(self.plan, catalog=replace(catalog, fields=fields, derived=derived))
+        return name
+
+
+def _among(names: Sequence[str], known: Sequence[str]) -> bool:
+    wanted = set(names)
+    return [name for name in known if name in wanted] == list(names)
 
 
 @contextlib.contextmanager

@@ -13,9 +13,9 @@ from ..data.reading import BLOCK_ROWS, LARGEST_BATCH, STREAM_BYTES, Block, Reade
 from ..stats.column import Column, Rows
 from ..stats.findings import Findings, finish, needs_of
 from ..stats.levels import FINE_BINS
-from ..stats.summary import Need, Summary
+from ..stats.summary import WHOLE_COLUMN_NEEDS, Need, Summary
 from .runner import Runner, merged, shared, task
-from .sizing import chunks, even_chunks, runs_of, task_count
+from .sizing import chunks, even_chunks, narrowed, runs_of, task_count
 
 Summaries = dict[str, Summary]
 Needs = Mapping[str, frozenset[Need]]
@@ -48,7 +48,7 @@ def _read_rows(plan: Plan, blocks: Sequence[Block], needs: Needs) -> Summaries:
     reader, joint, found = plan.reader(), _joint(needs), Summaries()
     for block in blocks:
         names = [name for name in needs if "folds" in needs[name] or not block.held_out]
-        at_once = _columns_at_once(plan, block.n_rows, [block])
+        at_once = columns_at_once(plan, block.n_rows, [block])
         for batch, rows in plan.walk(reader, block, names, at_once, joint):
             for group in chunks(names, at_once):
                 for name, column in batch.columns(group, "names" in joint).items():
@@ -57,7 +57,7 @@ def _read_rows(plan: Plan, blocks: Sequence[Block], needs: Needs) -> Summaries:
     return found
 
 
-def _columns_at_once(plan: Plan, n_rows: int, blocks: Sequence[Block]) -> int:
+def columns_at_once(plan: Plan, n_rows: int, blocks: Sequence[Block]) -> int:
     """Few, unless each read has a cost of its own: a request to an object store, or many files to open."""
     costly = any(len(block.pieces) > 8 or block.pieces[0].remote for block in blocks) or len(blocks) > 64
     cells = plan.task_bytes // 16 if costly else CELLS_IN_CACHE * (8 if n_rows > BLOCK_ROWS or len(blocks) > 1 else 1)
@@ -84,7 +84,7 @@ def _read_columns(plan: Plan, blocks: Sequence[Block], needs: Needs, wanted: Wan
     reader, joint, found = plan.reader(), _joint(needs), Found()
     own, held_out = [block for block in blocks if not block.held_out], [block for block in blocks if block.held_out]
     rows = Rows.concat([run for block in own for _, run in plan.walk(reader, block, [], 1, joint)])
-    for group in chunks(list(needs), _columns_at_once(plan, len(rows), own)):
+    for group in chunks(list(needs), columns_at_once(plan, len(rows), own)):
         parts = _whole_columns(reader, own, group, "names" in joint)
         scored = _read_rows(plan, held_out, {name: needs[name] for name in group}) if held_out else {}
         for name in group:
@@ -94,18 +94,13 @@ def _read_columns(plan: Plan, blocks: Sequence[Block], needs: Needs, wanted: Wan
     return found
 
 
-def _narrowed(plan: Plan, blocks: Sequence[Block], names: Sequence[str]) -> list[Block]:
-    stored = plan.catalog.stored(plan.with_roles(names))
-    return [block.narrowed(stored) for block in blocks]
-
-
 def summarise_rows(
     runner: Runner, node: Delayed, plan: Plan, blocks: Sequence[Block], needs: Needs, n_tasks: int = 0
 ) -> tuple[Delayed, list[Delayed]]:
     """The row pass for one group of columns: the node of their merged summaries, and the tasks that read."""
     n_tasks = n_tasks or task_count(4 * len(needs) * sum(block.n_rows for block in blocks), runner.threads)
     runs = runs_of(blocks, n_tasks)
-    steps = [task(_read_rows, node, blocks=_narrowed(plan, run, list(needs)), needs=needs) for run in runs]
+    steps = [task(_read_rows, node, blocks=narrowed(plan, run, list(needs)), needs=needs) for run in runs]
     return merged(steps, merge_summaries), steps
 
 
@@ -115,6 +110,7 @@ def _row_pass(
     n_tasks = task_count(len(needs) * sum(block.n_rows for block in blocks), runner.threads)
     streamed = max(piece.n_rows for block in blocks for piece in block.pieces) > LARGEST_BATCH
     state_bytes = 8 * FINE_BINS * (plan.setting.n_labels + 8) if "order" in _joint(needs) else 1 << 15
+    state_bytes += 16 * len(plan.setting.paired) * ("paired" in _joint(needs))
     bytes_each = max(4 * state_bytes, STREAM_BYTES * streamed)  # a merge holds the states of several tasks at once
     n_groups = max(math.ceil(n_tasks / len(blocks)), math.ceil(len(needs) * bytes_each / plan.task_bytes))
     outputs, steps = [], []
@@ -137,7 +133,7 @@ def _column_pass(
         task(
             _read_columns,
             node,
-            blocks=_narrowed(plan, blocks, group),
+            blocks=narrowed(plan, blocks, group),
             needs={name: needs[name] for name in group},
             wanted={name: wanted[name] for name in group},
         )
@@ -150,7 +146,7 @@ def summarise(runner: Runner, plan: Plan, blocks: Sequence[Block], wanted: Wante
     needs = {name: needs_of(wanted[name], plan.catalog.fields[name].kind, plan.setting) for name in wanted}
     if "folds" not in _joint(needs):
         blocks = [block for block in blocks if not block.held_out]
-    whole = {name: of_column for name, of_column in needs.items() if exact and "order" in of_column}
+    whole = {name: of_column for name, of_column in needs.items() if exact and of_column & WHOLE_COLUMN_NEEDS}
     by_rows = {name: of_column for name, of_column in needs.items() if name not in whole}
     node = shared(plan)
     columns = _column_pass(runner, node, plan, blocks, whole, wanted)

@@ -25,6 +25,7 @@ from .sizing import runs_of, task_count
 from .summaries import Summaries, merge_summaries, summarise_rows
 
 GLIMPSE_ROWS = 2000
+PAIRED_ROWS = 50_000
 ROLE_NEEDS: dict[str, frozenset[Need]] = {
     "target": frozenset({"order", "moments"}),
     "cv": frozenset({"order"}),
@@ -88,9 +89,10 @@ def _placed(blocks: Sequence[Block], counts: Sequence[BlockCount], target: Targe
     before = np.zeros(len(target.strata) + 1, np.int64) if target else None
     for block, count in zip(blocks, counts):
         if count.n_rows:
-            placed.append(replace(block, n_rows=count.n_rows, start=start, before=before))
+            strata = count.strata(target) if target else None
+            placed.append(replace(block, n_rows=count.n_rows, start=start, before=before, strata=strata))
             start += count.n_rows
-            before = before + count.strata(target) if target else None
+            before = None if before is None or strata is None else before + strata
     return placed
 
 
@@ -139,7 +141,9 @@ def survey(
     counts, summaries = _count(runner, plan, blocks, roles)
     n_rows = sum(count.n_rows for count in counts)
     require(n_rows, NO_MATCH)
-    setting = Setting(glimpsed=spread_sample(n_rows, GLIMPSE_ROWS, options.random_state))
+    seed = options.random_state
+    paired = spread_sample(n_rows, min(options.max_rows, PAIRED_ROWS), seed)
+    setting = Setting(glimpsed=spread_sample(n_rows, GLIMPSE_ROWS, seed), paired=paired, seed=seed)
     if options.target is None:
         return replace(plan, setting=setting), _placed(blocks, counts, None), []
 

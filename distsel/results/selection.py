@@ -11,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..data.derived import Derived
 from ..errors import DistselError, require
 from ..options import as_names
 from . import storage
@@ -55,9 +56,14 @@ class Selection:
         """False if any rank statistic came from bins."""
         return self.facts["exact"]
 
+    @property
+    def derived(self) -> dict[str, Derived]:
+        """How each derived column is computed."""
+        return {name: Derived(**column) for name, column in self.facts["derived"].items()}
+
     def transform(self, frame: Any, passthrough: str | Sequence[str] = ()) -> Any:
         """The selected columns, then `passthrough`, in the same kind of frame with the same index. Dask stays lazy."""
-        return transform(frame, as_names([*self.selected, *as_names(passthrough or ())]))
+        return transform(frame, as_names([*self.selected, *as_names(passthrough or ())]), self.derived)
 
     def save(self, folder: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> None:
         """Write selection.json and table.parquet, in place of any result that the folder holds."""

@@ -16,6 +16,7 @@ class Test(NamedTuple):
     statistic: float = math.nan
     log_p: float = math.nan
     effect_size: float = math.nan
+    dof: int = 1  # what the statistic grows with by chance alone
 
 
 def _f_test(name: str, explained: float, residual: float, dof: float, residual_dof: float) -> Test:
@@ -58,4 +59,4 @@ def chi_square(table: np.ndarray) -> Test:
         return Test("chi2")
     statistic, dof = pearson(table)
     cramers_v = math.sqrt(statistic / table.sum() / (min(table.shape) - 1))
-    return Test("chi2", statistic, log_chi2_tail(statistic, dof), min(cramers_v, 1.0))
+    return Test("chi2", statistic, log_chi2_tail(statistic, dof), min(cramers_v, 1.0), dof)

@@ -99,7 +99,11 @@ def _moments(column: Evidence) -> Findings:
             "min": low,
             "max": high,
         }
-    return found | {"_one_value": moments.low >= moments.high, "_squares": moments.squares}
+    return found | {
+        "_one_value": moments.low >= moments.high,
+        "_squares": moments.squares,
+        "_centre": moments.origin + moments.mean,
+    }
 
 
 def _distinct(column: Evidence) -> Findings:
@@ -146,6 +150,28 @@ def _mi(column: Evidence) -> Findings:
     return {"mi": corrected, "mi_raw": raw}
 
 
+def _mi_knn(column: Evidence) -> Findings:
+    from .neighbours import knn_information
+
+    pairs = column.state("paired").values
+    x, y = (np.ascontiguousarray(side) for side in pairs[~np.isnan(pairs[:, 1])].T)
+    regression = column.setting.regression
+    found = knn_information(
+        x, y if regression else y.astype(int), _has_levels(column.kind), not regression, column.setting.seed
+    )
+    return {"mi_knn": found} | ({"_binned": True} if len(pairs) < column.summary.n_rows else {})
+
+
+def _median(column: Evidence) -> Findings:
+    """What fills a column's gaps. Past `exact_rows` it comes from the glimpse."""
+    summary = column.summary
+    if summary.median is not None or column.categorical or summary.n_valid in (0, summary.n_rows):
+        return {"_median": summary.median or 0.0}
+    seen = column.state("glimpse").values
+    seen = seen[~np.isnan(seen)]
+    return {"_median": float(np.median(seen)) if len(seen) else column.state("moments").origin, "_binned": True}
+
+
 def _iv(column: Evidence) -> Findings:
     return {"iv": information.information_value(column.table[column.table.any(axis=1)])}
 
@@ -176,6 +202,7 @@ def _test(column: Evidence) -> Findings:
         "p_value": math.exp(test.log_p),
         "log10_p": min(test.log_p / math.log(10), 0.0),
         "effect_size": test.effect_size,
+        "_per_degree": test.statistic / test.dof,
     }
 
 
@@ -189,12 +216,15 @@ def _dependence(column: Evidence) -> Findings:
 
 
 def _levels(column: Evidence) -> Findings:
-    """The commonest levels as (name, hash, count), commonest first."""
+    """The commonest levels as (name, value as held, count), commonest first."""
     if not column.categorical:
         return {"_levels": []}
     keys, sizes, names = column.state("levels").bounds[:, 0], column.counts[1:].sum(axis=1), column.summary.names
     top = [(int(keys[at]), int(sizes[at])) for at in np.argsort(-sizes, kind="stable")[:NAMED_LEVELS]]
-    return {"_levels": [(names[key], key, size) for key, size in top if size and key in names]}
+    if names:
+        return {"_levels": [(names[key], key, size) for key, size in top if size and key in names]}
+    values = values_of(np.array([key for key, _ in top], np.int64), column.summary.dtype).tolist()
+    return {"_levels": [(value, value, size) for value, (_, size) in zip(values, top) if size]}
 
 
 def _test_needs(kind: Kind, setting: Setting) -> Collection[Need]:
@@ -226,6 +256,9 @@ STATISTICS = {
     "ks": Statistic(_ks, _by_kind([], ["order"])),
     "mse": Statistic(_mse, _by_kind(["order", "folds", "sums"], ["lines", "folds"])),
     "mi": Statistic(_mi, ["order"]),
+    "mi_knn": Statistic(_mi_knn, ["paired"]),
+    "median": Statistic(_median, _by_kind([], ["median", "glimpse", "moments"])),
+    "by fold": Statistic(lambda _: {}, []),  # marks the columns whose co-moments some step will want by fold
     "iv": Statistic(_iv, ["order"]),
     "r": Statistic(_r, _by_kind([], ["lines"])),
     "test": Statistic(_test, _test_needs),

@@ -33,6 +33,7 @@ METRICS = {
     ),
     "mse": Metric(("mse",), ("two classes", "a number"), np.negative),
     "mi": Metric(("mi", "mi_raw")),
+    "mi_knn": Metric(("mi_knn",)),
     "test": Metric(
         ("p_value", "test", "statistic", "log10_p", "q_value", "effect_size"),
         merit=np.negative,

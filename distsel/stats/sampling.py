@@ -60,6 +60,12 @@ class Glimpse:
     def build(column: Column, positions: np.ndarray, start: int) -> Glimpse:
         return Glimpse(column.take(within(positions, start, len(column))).as_floats())
 
+    @staticmethod
+    def with_target(column: Column, y: np.ndarray, positions: np.ndarray, start: int) -> Glimpse:
+        """Rows of a value and its target."""
+        rows = within(positions, start, len(column))
+        return Glimpse(np.column_stack([column.take(rows).as_floats(), y[rows]]))
+
     def merge(self, other: Glimpse) -> Glimpse:
         return Glimpse(np.concatenate([self.values, other.values]))
 

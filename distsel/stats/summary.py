@@ -21,8 +21,22 @@ from .values import ValueTable
 #   classes   moments by class                sums      the target's sums by level
 #   lines     moments with the target         folds     counts and moments by part, not only overall
 #   glimpse   a few sampled values            names     the text of the commonest levels
-Need = Literal["moments", "content", "classes", "lines", "glimpse", "order", "distinct", "sums", "folds", "names"]
-HELD_OUT_NEEDS: frozenset[Need] = frozenset({"lines", "sums", "folds"})
+#   paired    values beside the target        median    of a column with gaps
+Need = Literal[
+    "moments",
+    "content",
+    "classes",
+    "lines",
+    "glimpse",
+    "order",
+    "distinct",
+    "sums",
+    "folds",
+    "names",
+    "paired",
+    "median",
+]
+WHOLE_COLUMN_NEEDS: frozenset[Need] = frozenset({"order", "paired", "median"})
 
 
 @dataclass(frozen=True)
@@ -33,6 +47,8 @@ class Setting:
     regression: bool = False
     splits: Splits = field(default_factory=Splits.none)
     glimpsed: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # the positions of sampled rows
+    paired: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # more of them, for neighbours
+    seed: int = 0
     inflation: float = 1.0  # of the target's variance, by groups
     glimpsed_groups: np.ndarray | None = None
 
@@ -59,6 +75,8 @@ class Summary:
     levels: Levels | None = None
     distinct: Distinct | None = None
     ordered: ValueTable | None = None
+    paired: Glimpse | None = None
+    median: float | None = None
 
     @staticmethod
     def build(
@@ -76,6 +94,14 @@ class Summary:
             states["lines"] = PairMoments.by_cell(column, rows.by_part)
         if "glimpse" in needs:
             states["glimpse"] = Glimpse.build(column, setting.glimpsed, rows.start)
+        if "paired" in needs:
+            y = rows.y if setting.regression else rows.label
+            positions = np.arange(len(rows)) if whole else setting.paired
+            states["paired"] = Glimpse.with_target(
+                column, np.where(rows.label < rows.n_labels, y, np.nan), positions, rows.start
+            )
+        if "median" in needs and whole and 0 < column.n_valid < len(column):
+            states["median"] = float(np.median(column.values[column.valid].astype(float), overwrite_input=True))
         if "order" in needs:
             limit = setting.level_limit if categorical else FINE_BINS
             slots = Slots.exact(column) if whole and not categorical else Slots.fitting(column, limit)
@@ -94,7 +120,7 @@ class Summary:
         states = {}
         for state in STATES:
             mine, theirs = getattr(self, state), getattr(other, state)
-            states[state] = mine.merge(theirs) if mine and theirs else mine or theirs
+            states[state] = theirs if mine is None else mine if theirs is None else mine.merge(theirs)
         return Summary(self.dtype, *counts, self.names | other.names, **states)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -25,14 +25,11 @@ class Outcome:
     kept: dict[str, str] = field(default_factory=dict)  # why a column stays, where the step has something to say
     scores: pd.DataFrame | None = None  # columns for the result's table
     details: pd.DataFrame | None = None
+    curve: pd.DataFrame | None = None
+    added: dict[str, list[str]] = field(default_factory=dict)  # derived columns, by source
 
 
 class Step:
-    registry: ClassVar[dict[str, type[Step]]] = {}
-
-    def __init_subclass__(cls) -> None:
-        Step.registry[cls.__name__] = cls
-
     @property
     def name(self) -> str:
         return type(self).__name__
@@ -64,6 +61,10 @@ class Step:
     def require_choice(self, field: str, choices: Collection[Any]) -> None:
         value = getattr(self, field)
         require(value in choices, f"{self.name}'s {field} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+
+
+def by_feature(names: Sequence[str], **columns: Any) -> pd.DataFrame:
+    return pd.DataFrame(columns, pd.Index(names, name="feature", dtype=str))
 
 
 def best_k(study: Study, ranked: Sequence[str], names: Sequence[str], k: int) -> set[str]:

@@ -5,26 +5,28 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..engine.study import Study
 from ..errors import require
-from ..stats.metrics import METRICS, TIE, best_first, metric_named
+from ..stats.metrics import METRICS, TIE, Metric, best_first, metric_named
 from ..stats.tails import corrected
 from .base import Drop, Outcome, Step, best_k, percent
+from .learning import learner_of, model_scores
 from .tables import check_metric, scores, why_undefined
 
+MODEL_SCORE = "model_score"
 CORRECTIONS = "fdr_bh fdr_by fdr_tsbh fdr_tsbky fdr_gbs bonferroni sidak holm holm-sidak simes-hochberg hommel"
 
 
-def _quoted(metric: str, row: dict[str, float]) -> str:
+def _quoted(described: Metric, row: dict[str, float]) -> str:
     """A score as a reason quotes it."""
-    described = METRICS[metric]
     value = row[described.outputs[0]]
     if not described.ranked_by:
-        return f"{metric} = {value:.4g}"
+        return f"{value:.4g}"
     return f"p = {value:.2g}" if value > 1e-300 else "p < 1e-300"
 
 
@@ -32,42 +34,64 @@ def _quoted(metric: str, row: dict[str, float]) -> str:
 class KeepBest(Step):
     """Keep the best `k` columns by a metric, or the best `percentile` percent, or those at `threshold` or better.
 
-    The threshold applies to |r|, and to the p-value of "test" and "dependence".
+    The threshold applies to |r|, and to the p-value of "test" and "dependence". The metric "model_score" is
+    the held-out score of `estimator` on each column alone.
     """
 
     metric: str
     k: int | None = None
     percentile: float | None = None
     threshold: float | None = None
+    estimator: Any = None
+    scoring: Any = None
 
     def __post_init__(self) -> None:
-        metric_named(self.metric)
+        require(
+            (self.metric == MODEL_SCORE) == (self.estimator is not None),
+            "KeepBest takes an estimator with the metric 'model_score', and with no other.",
+        )
+        self.described()
         given = [rule for rule in (self.k, self.percentile, self.threshold) if rule is not None]
         require(len(given) == 1, "KeepBest takes exactly one of k, percentile and threshold.")
         self.require_count("k", optional=True)
         self.require_range("percentile", 0, 100, optional=True)
         self.require_range("threshold", -math.inf, math.inf, optional=True)
 
+    def described(self) -> Metric:
+        return Metric((MODEL_SCORE,)) if self.metric == MODEL_SCORE else metric_named(self.metric)
+
     def check(self, study: Study) -> None:
-        check_metric(study, self.metric)
+        if self.metric == MODEL_SCORE:
+            learner_of(study, self.estimator, self.scoring)
+        else:
+            check_metric(study, self.metric)
 
     def needs(self, study: Study, name: str) -> Collection[str]:
-        return (self.metric,)
+        return () if self.metric == MODEL_SCORE else (self.metric,)
 
     def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        metric, table = METRICS[self.metric], scores(study, names, [self.metric])
+        metric, failures = self.described(), {}
+        if self.metric == MODEL_SCORE:
+            table = model_scores(study, names, self.estimator, self.scoring)
+            failures = table.pop("reason").dropna().to_dict()
+        else:
+            table = scores(study, names, [self.metric])
         merit = metric.merit(table[metric.ranked_by or metric.outputs[0]].to_numpy(float))
         gaps = study.statistics(names, [])["n_missing"].to_numpy()
-        order = best_first(merit, gaps, floor=0 if self.metric == "mse" else 1e-12)
+        order = best_first(merit, gaps, floor=0 if self.metric in ("mse", MODEL_SCORE) else 1e-12)
         ranked = [names[at] for at in order if not np.isnan(merit[at])]
         chosen, rule = self._chosen(study, names, ranked, table[metric.outputs[0]])
         rows = table.to_dict("index")
         places = {
-            name: f"ranks {place:,} of {len(ranked):,} by {self.metric} ({_quoted(self.metric, rows[name])})"
+            name: f"ranks {place:,} of {len(ranked):,} by {self.metric} ({_quoted(metric, rows[name])})"
             for place, name in enumerate(ranked, 1)
         }
         dropped = {
-            name: Drop(f"{places[name]}, {rule}" if name in places else why_undefined(study, name, self.metric))
+            name: Drop(
+                f"{places[name]}, {rule}"
+                if name in places
+                else failures.get(name) or why_undefined(study, name, self.metric)
+            )
             for name in names
             if name not in chosen
         }
@@ -76,7 +100,7 @@ class KeepBest(Step):
 
     def _chosen(self, study: Study, names: Sequence[str], ranked: list[str], score: pd.Series) -> tuple[set[str], str]:
         if self.threshold is not None:
-            merit = METRICS[self.metric].merit
+            merit = self.described().merit
             passes = merit(score) >= merit(self.threshold) - TIE * abs(self.threshold)
             return set(score.index[passes]), f"short of the threshold {self.threshold:g}"
         if self.k is not None:

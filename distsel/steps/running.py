@@ -25,6 +25,7 @@ class _Ledger:
         self.scores: dict[str, pd.Series] = {}
         self.details: dict[str, pd.DataFrame] = {}
         self.funnel: list[dict[str, Any]] = []
+        self.has_new_columns = True
         self.admit(study.candidates)
 
     def admit(self, names: Sequence[str]) -> None:
@@ -61,8 +62,14 @@ class _Ledger:
                 pd.concat([values, earlier.drop(values.index, errors="ignore")]) if earlier is not values else values
             )
         repeats = sum(entry["step"] == step.name for entry in self.funnel)
-        if outcome.details is not None:
-            self.details[f"{step.name} {repeats + 1}" if repeats else step.name] = outcome.details
+        label = f"{step.name} {repeats + 1}" if repeats else step.name
+        tables = {label: outcome.details, f"{label} curve": outcome.curve}
+        self.details |= {key: table for key, table in tables.items() if table is not None}
+        self.has_new_columns = bool(outcome.added)
+        if outcome.added:  # each goes after its source
+            order = dict.fromkeys(each for name in self.verdicts for each in (name, *outcome.added.get(name, ())))
+            self.admit([name for name in order if name not in self.verdicts])
+            self.verdicts = {name: self.verdicts[name] for name in order}
         self.funnel.append({"step": step.name, "before": before, "after": len(self.in_play)})
 
     def table(self) -> pd.DataFrame:
@@ -86,7 +93,12 @@ def _facts(study: Study, recipe: Recipe, ledger: _Ledger) -> dict[str, Any]:
     return {
         "distsel": __version__,
         "recipe": recipe.record(),
-        "input": {"name": source.name, "fingerprint": source.fingerprint, "assumed": source.assumed},
+        "input": {
+            "name": source.name,
+            "fingerprint": source.fingerprint,
+            "assumed": source.assumed,
+            "columns": [name for name in source.fields if name not in source.index_columns],
+        },
         "options": options.record(),
         "target": target and target.name,
         "task": target and target.task,
@@ -95,6 +107,7 @@ def _facts(study: Study, recipe: Recipe, ledger: _Ledger) -> dict[str, Any]:
         "n_without_target": target.n_missing if target else 0,
         "n_infinite": _warn_of_gaps(study),
         "exact": study.exact,
+        "derived": {name: vars(column) for name, column in study.plan.catalog.derived.items()},
         "steps": ledger.funnel,
     }
 
@@ -103,11 +116,12 @@ def run_recipe(study: Study, recipe: Recipe) -> Selection:
     for step in recipe.steps:
         step.check(study)
     ledger = _Ledger(study)
-    study.prepare(
-        {name: {need for step in recipe.steps for need in step.needs(study, name)} for name in ledger.in_play}
-    )
-    for step in recipe.steps:
+    for index, step in enumerate(recipe.steps):
         names = ledger.in_play
+        if ledger.has_new_columns:
+            study.prepare(
+                {name: {need for later in recipe.steps[index:] for need in later.needs(study, name)} for name in names}
+            )
         ledger.enter(step, step.apply(study, names) if names else Outcome())
     facts = _facts(study, recipe, ledger)
     return Selection(ledger.table(), ledger.details, study.warnings, facts)

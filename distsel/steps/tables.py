@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -12,8 +13,9 @@ from ..errors import require
 from ..options import as_names
 from ..stats.metrics import METRICS, metric_named
 from ..stats.tails import corrected
-from .base import Outcome, Step
+from .base import Outcome, Step, by_feature
 from .filters import duplicates
+from .learning import model_scores
 
 PROFILE = ["n_missing", "missing_rate", "mean", "variance", "min", "max", "n_distinct", "top_share"]
 
@@ -98,13 +100,21 @@ class Score(Step):
         return Outcome(scores=scores(study, names, self.chosen(study)))
 
 
-def score(study: Study, step: Score) -> pd.DataFrame:
+def score(study: Study, step: Score, estimator: Any) -> pd.DataFrame:
     step.check(study)
-    metrics = step.chosen(study)
-    table = scores(study, study.candidates, metrics)
+    metrics = step.chosen(study) if estimator is None else step.metrics or ()
+    table = scores(study, study.candidates, metrics) if metrics else by_feature(study.candidates)
     undefined = table[[METRICS[metric].outputs[0] for metric in metrics]].isna().to_numpy()
-    reasons = [
-        "; ".join(dict.fromkeys(why_undefined(study, name, metric) for metric, nan in zip(metrics, row) if nan)) or None
+    reasons = {
+        name: [why_undefined(study, name, metric) for metric, nan in zip(metrics, row) if nan]
         for name, row in zip(table.index, undefined)
-    ]
-    return _described(study, table.assign(reason=reasons))
+    }
+    if estimator is not None:
+        fitted = model_scores(study, study.supported(study.candidates), estimator, None)
+        table["model_score"] = fitted["model_score"]
+        for name in table.index[table["model_score"].isna()]:
+            reasons[name].append(fitted["reason"].get(name) or why_unsupported(study, name))
+    table["reason"] = pd.Series(
+        ["; ".join(dict.fromkeys(each)) or None for each in reasons.values()], table.index, object
+    )
+    return _described(study, table)

@@ -1,0 +1,133 @@
+"""The co-moments behind every linear step: products of all encoded columns and the target, by part."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from .column import Cells, Column, Rows
+from .comoments import BUFFER_CELLS
+from .jit import kernel, offset
+from .memory import blank
+
+
+@kernel
+def _gather(
+    values: np.ndarray, valid: np.ndarray, rows: np.ndarray, origin: float, fill: float, out: np.ndarray
+) -> None:
+    for i in range(len(rows)):
+        distance = offset(values[rows[i]], origin)
+        out[i] = distance if valid[rows[i]] else fill
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How one feature becomes numbers: itself with gaps filled, or a 0/1 column for each level."""
+
+    origin: float = 0.0
+    fill: float = 0.0  # measured from the origin
+    standardised: bool = False
+    levels: tuple[int, ...] | None = None  # the commonest; then come the other levels as one, and gaps, if any
+    pooled: bool = False
+    gaps: bool = False
+
+    @property
+    def width(self) -> int:
+        return 1 if self.levels is None else len(self.levels) + self.pooled + self.gaps
+
+    def write(self, column: Column, rows: np.ndarray, out: np.ndarray) -> None:
+        if self.levels is None:
+            _gather(column.values, column.valid, rows, self.origin, self.fill, out[0])
+            return
+        places = pd.Index(self.levels, dtype=column.values.dtype).get_indexer(column.values[rows])
+        places = np.where(places >= 0, places, len(self.levels) if self.pooled else -1)
+        places = np.where(column.valid[rows], places, self.width - 1 if self.gaps else -1)
+        np.equal(places, np.arange(self.width)[:, None], out=out)
+
+
+def products(columns: Sequence[Column], encodings: Sequence[Encoding], rows: Rows, sums: np.ndarray) -> None:
+    """Add to `sums[part]` the products of [encoded columns, y, 1]. The last part is for rows without a target."""
+    part = np.where(rows.label < rows.n_labels, rows.part, np.uint16(len(sums) - 1))
+    cells, size = Cells.of(part, len(sums), rows.y), sums.shape[1]
+    step = int(np.clip(2 * BUFFER_CELLS // size, 2048, 16384))
+    buffer, starts = blank(size * step, np.float64), np.cumsum([0, *(each.width for each in encodings)])
+    for first in range(0, len(rows), step):
+        order = cells.order[first : first + step]
+        block = buffer[: size * len(order)].reshape(size, len(order))
+        for column, encoding, start in zip(columns, encodings, starts):
+            encoding.write(column, order, block[start : start + encoding.width])
+        block[-2], block[-1] = cells.y[first : first + step] if len(cells.y) else 0, 1
+        ends = np.clip(cells.ends - first, 0, len(order))
+        lengths = np.diff(ends, prepend=0)
+        for run in np.flatnonzero(lengths):
+            same_part = block[:, ends[run] - lengths[run] : ends[run]]
+            sums[run % len(sums)] += same_part @ same_part.T
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Mean products of [columns, y] on training rows and on test rows, both about the training means."""
+
+    train: np.ndarray
+    test: np.ndarray
+    test_variance: float  # of y, about its own mean
+
+    def error(self, columns: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        """The held-out mean squared error of each column of coefficients."""
+        fitted = self.test[np.ix_(columns, columns)] @ coefficients
+        return self.test[-1, -1] - 2 * self.test[-1, columns] @ coefficients + (coefficients * fitted).sum(axis=0)
+
+
+def _about(sums: np.ndarray, means: np.ndarray) -> np.ndarray:
+    own = sums[-1, :-1] / sums[-1, -1]
+    return sums[:-1, :-1] / sums[-1, -1] - np.outer(own, own) + np.outer(own - means, own - means)
+
+
+def covariance(sums: np.ndarray) -> np.ndarray:
+    return _about(sums, sums[-1, :-1] / sums[-1, -1])
+
+
+@dataclass(frozen=True)
+class Gram:
+    """`sums` holds a matrix for each part, and `owner` the feature behind each of its columns."""
+
+    sums: np.ndarray
+    owner: np.ndarray
+    own_parts: np.ndarray  # the parts with a target that are not validation data
+
+    @staticmethod
+    def of(sums: np.ndarray, encodings: Sequence[Encoding], own_parts: np.ndarray) -> Gram:
+        """With numeric columns scaled to unit variance."""
+        owner = np.repeat(np.arange(len(encodings)), [each.width for each in encodings])
+        spread = covariance(sums[np.append(own_parts, True)].sum(axis=0)).diagonal()[:-1]
+        scaled = np.array([each.standardised for each in encodings])[owner] & (spread > 0)
+        scale = np.append(1 / np.sqrt(np.where(scaled, spread, 1)), [1, 1])
+        return Gram(sums * scale * scale[:, None], owner, own_parts)
+
+    def only(self, features: Sequence[int]) -> Gram:
+        """The same for some of the features, which must be in order."""
+        used = np.isin(self.owner, features)
+        kept = np.append(used, [True, True])
+        return Gram(self.sums[:, kept][:, :, kept], np.searchsorted(features, self.owner[used]), self.own_parts)
+
+    def columns(self, features: Sequence[int] | np.ndarray) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.owner, features))
+
+    def of_all_rows(self) -> np.ndarray:
+        """The covariance of the columns, on rows with or without a target."""
+        return covariance(self.sums[np.append(self.own_parts, True)].sum(axis=0))[:-1, :-1]
+
+    def with_target(self) -> np.ndarray:
+        return covariance(self.sums[:-1][self.own_parts].sum(axis=0))
+
+    def folds(self, train: np.ndarray, test: np.ndarray) -> list[Fold]:
+        folds = []
+        for members, part in zip(train, test):
+            seen, held_out = self.sums[:-1][members].sum(axis=0), self.sums[part]
+            if seen[-1, -1] and held_out[-1, -1]:
+                means = seen[-1, :-1] / seen[-1, -1]
+                folds.append(Fold(_about(seen, means), _about(held_out, means), covariance(held_out[-2:, -2:])[0, 0]))
+        return folds

@@ -1,0 +1,105 @@
+"""The rows that estimators see, as they are stored and as numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from .column import Splits
+from .findings import NAMED_LEVELS
+
+# raw: the user's own columns, and bare: the same as an array. filled: standardised numbers and 0/1 levels;
+# gappy: the same with NaN left in, and unscaled: the same with the numbers as they are.
+Form = Literal["raw", "bare", "filled", "gappy", "unscaled"]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`frame` holds categories as pandas categoricals, and every gap as NaN or NaT."""
+
+    frame: pd.DataFrame
+    y: np.ndarray  # the label of a class, or the number
+    part: np.ndarray
+    splits: Splits
+
+    def rows(self, split: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """A split's training and test rows. Without one, all rows but validation data train."""
+        if split is None:
+            return np.flatnonzero(self.splits.own[self.part]), np.zeros(0, int)
+        return np.flatnonzero(self.splits.train[split][self.part]), np.flatnonzero(self.part == self.splits.test[split])
+
+
+def as_numbers(series: pd.Series) -> np.ndarray:
+    if series.dtype.kind in "mM":
+        return np.where(series.isna(), np.nan, series.array.asi8)
+    return series.to_numpy(np.float64, na_value=np.nan)
+
+
+def _encoded_number(values: np.ndarray, form: Form) -> np.ndarray:
+    gaps = np.isnan(values)
+    present = values[~gaps] if gaps.any() else values
+    if not len(present):
+        return np.zeros((1, len(values)))
+    filled = np.where(gaps, np.median(present), values) if gaps.any() else values
+    values = values if form == "gappy" else filled
+    if form == "unscaled" or ((present == 0) | (present == 1)).all():
+        return values[None]
+    if present.min() == present.max():
+        return (values - present[0])[None]
+    return ((values - filled.mean()) / filled.std())[None]
+
+
+def _encoded_levels(codes: np.ndarray) -> np.ndarray:
+    counts = np.bincount(codes[codes >= 0])
+    named = np.sort(np.argsort(-counts, kind="stable")[: min(NAMED_LEVELS, int(np.count_nonzero(counts)))])
+    columns = codes == named[:, None]
+    rest = [column for column in ((codes >= 0) & ~columns.any(axis=0), codes < 0) if column.any()]
+    return np.vstack([columns, *rest])
+
+
+def _as_stored(series: pd.Series) -> pd.Series:
+    return (
+        series.astype(series.cat.categories.dtype if not series.hasnans else object)
+        if series.dtype == "category"
+        else series
+    )
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What one kind of estimator is given. `owner` is the feature behind each column."""
+
+    x: Any  # a frame, or an array stored by column
+    owner: np.ndarray
+    sample: Sample
+
+    @staticmethod
+    def of(sample: Sample, form: Form, categories: Sequence[str] = ()) -> Inputs:
+        """In raw form, only `categories`, which the user stored as such, stay pandas categoricals."""
+        frame = sample.frame
+        if form == "raw":
+            stored = {name: series if name in categories else _as_stored(series) for name, series in frame.items()}
+            return Inputs(pd.DataFrame(stored, copy=False), np.arange(frame.shape[1]), sample)
+        if form == "bare":
+            return Inputs(
+                np.column_stack([_as_stored(each) for _, each in frame.items()]), np.arange(frame.shape[1]), sample
+            )
+        blocks = [
+            _encoded_levels(series.cat.codes.to_numpy())
+            if series.dtype == "category"
+            else _encoded_number(as_numbers(series), form)
+            for _, series in frame.items()
+        ]
+        owner = np.repeat(np.arange(len(blocks)), list(map(len, blocks)))
+        return Inputs(np.concatenate(blocks, dtype=np.float64).T, owner, sample)
+
+    def take(self, rows: np.ndarray, features: Sequence[int]) -> tuple[Any, np.ndarray, list[np.ndarray]]:
+        """x and y on these rows and sorted features, and where each feature's columns lie in that x."""
+        columns = np.flatnonzero(np.isin(self.owner, features))
+        groups = np.split(np.arange(len(columns)), np.flatnonzero(np.diff(self.owner[columns])) + 1)
+        x = self.x.iloc[rows, columns] if isinstance(self.x, pd.DataFrame) else self.x.T[columns].take(rows, axis=1).T
+        return x, self.sample.y[rows], groups

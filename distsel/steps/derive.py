@@ -1,0 +1,66 @@
+"""Steps that add columns, which later steps judge and `transform` rebuilds."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from ..data.derived import DATE_PARTS, Derived
+from ..engine.study import Study
+from .base import Drop, Outcome, Step
+
+
+def _derive(study: Study, source: str, suffix: Any, operation: str, levels: Sequence[Any] = ()) -> str:
+    return study.derive(
+        f"{source}_{suffix}", Derived(source, operation, tuple(levels), tuple(study.options.missing_in(source)))
+    )
+
+
+@dataclass(frozen=True)
+class MissingIndicators(Step):
+    """Add the boolean `NAME_missing` for each column that has both gaps and values."""
+
+    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
+        stored = [name for name in names if name not in study.plan.catalog.derived]
+        gappy = [name for name in stored if 0 < study.finding(name, "counts")["n_missing"] < study.n_rows]
+        return Outcome(added={name: [_derive(study, name, "missing", "missing")] for name in gappy})
+
+
+@dataclass(frozen=True)
+class DateParts(Step):
+    """Replace each date with `NAME_year`, `_month`, `_day` and `_weekday` (Monday is 0), and a time with `_hour`."""
+
+    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
+        added = {}
+        for name in (name for name in names if study.kind(name) == "datetime"):
+            stored, parts = study.plan.catalog.fields[name].type, list(DATE_PARTS)
+            parts = parts[-1:] if pa.types.is_time(stored) else parts[:-1] if pa.types.is_date(stored) else parts
+            added[name] = [_derive(study, name, part, part) for part in parts]
+        return Outcome(dict.fromkeys(added, Drop("replaced by its parts")), added=added)
+
+
+@dataclass(frozen=True)
+class OneHot(Step):
+    """Replace each category with booleans: `NAME_LEVEL` for up to 100 levels, `NAME_other` and `NAME_missing`."""
+
+    def needs(self, study: Study, name: str) -> Collection[str]:
+        return ("levels",)
+
+    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
+        added = {}
+        for name in (name for name in names if study.kind(name) == "categorical" and name not in study.options.keep):
+            found, gaps = study.finding(name, "levels")["_levels"], study.finding(name, "counts")["n_missing"]
+            whole = pa.types.is_integer(study.plan.catalog.fields[name].type)
+            levels = sorted(int(level) if whole else level for level, _, _ in found)
+            added[name] = [_derive(study, name, level, "in", [level]) for level in levels]
+            if sum(size for _, _, size in found) + gaps < study.n_rows:
+                added[name].append(_derive(study, name, "other", "not in", levels))
+            if gaps:
+                added[name].append(_derive(study, name, "missing", "missing"))
+        dropped = {
+            name: Drop(f"replaced by {len(columns):,} columns, one for each level") for name, columns in added.items()
+        }
+        return Outcome(dropped, added=added)

@@ -1,0 +1,251 @@
+"""Steps that judge columns together, by fitting an estimator."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..engine.linear import LINEAR_STATISTICS
+from ..engine.study import Study
+from ..errors import require
+from ..stats import search
+from ..stats.least_squares import LeastSquares
+from ..stats.metrics import TIE, best_first
+from ..stats.search import Curve
+from .base import Drop, Outcome, Step, best_k, by_feature
+from .learning import learner_of, permutation_importance
+
+RELATIVE_THRESHOLD = re.compile(r"(?:(\d*\.?\d+)\s*\*\s*)?(mean|median)")
+FORWARD_PATIENCE = 10
+
+
+def curve_table(curve: Curve) -> pd.DataFrame:
+    table = {"score": curve.scores.mean(axis=1), "score_se": search.standard_error(curve.scores)}
+    return pd.DataFrame(table, pd.Index(curve.sizes, name="n_features")).sort_index()
+
+
+@dataclass(frozen=True)
+class FromModel(Step):
+    """Keep the columns whose importance in one fit is at least `threshold`: a number, "mean", "median" or "0.5*mean".
+
+    By default that is the mean or, for a model with an L1 penalty, anything but zero.
+    """
+
+    estimator: Any
+    threshold: float | str | None = None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.threshold, str) and RELATIVE_THRESHOLD.fullmatch(self.threshold)):
+            self.require_range("threshold", -math.inf, math.inf, optional=True)
+
+    def check(self, study: Study) -> None:
+        learner_of(study, self.estimator)
+
+    def _limit(self, weights: np.ndarray) -> float:
+        last = self.estimator[-1] if hasattr(self.estimator, "steps") else self.estimator
+        sparse = (
+            "Lasso" in type(last).__name__ or getattr(last, "penalty", "") == "l1" or getattr(last, "l1_ratio", 0) == 1
+        )
+        threshold = (
+            (1e-5 * min(weights.max(), 1) or 1e-5 if sparse else "mean") if self.threshold is None else self.threshold
+        )
+        match = RELATIVE_THRESHOLD.fullmatch(str(threshold))
+        return float(match[1] or 1) * getattr(np, match[2])(weights) if match else float(threshold)
+
+    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
+        learner, models = learner_of(study, self.estimator), study.models(names)
+        job = {"features": models.features(names), "split": None, "norm": 1}
+        weights = models.each("Fitting the estimator", learner.form, learner.weights, [job])[0][0]
+        limit, details = self._limit(weights), by_feature(names, importance=weights)
+        kept = {name: f"importance {weight:.3g}" for name, weight in zip(names, weights)}
+        weak = details.index[weights < limit - TIE * abs(limit)]
+        return Outcome(
+            {name: Drop(f"{kept[name]} is below the threshold {limit:.3g}") for name in weak}, kept, details, details
+        )
+
+
+@dataclass(frozen=True)
+class Permutation(Step):
+    """Keep the `k` columns whose shuffling costs most on held-out rows; without `k`, all that clearly cost any."""
+
+    estimator: Any
+    k: int | None = None
+    n_repeats: int = 5
+
+    def __post_init__(self) -> None:
+        self.require_count("k", optional=True)
+        self.require_count("n_repeats")
+
+    def check(self, study: Study) -> None:
+        learner_of(study, self.estimator)
+
+    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
+        table = permutation_importance(study, self.estimator, names, self.n_repeats, {}, refit=True)
+        mean = table["importance_mean"]
+        ranked = [names[at] for at in best_first(mean.to_numpy(), np.zeros(len(names)), floor=1e-12)]
+        chosen = best_k(study, ranked, names, self.k) if self.k else set(table.index[mean > table["importance_std"]])
+        kept = {
+            name: f"shuffling it costs {mean[name]:.3g}, rank {rank:,} of {len(names):,}"
+            for rank, name in enumerate(ranked, 1)
+        }
+        rule = f"outside the best {self.k:,}" if self.k else "no more than chance"
+        return Outcome(
+            {name: Drop(f"{kept[name]}: {rule}") for name in names if name not in chosen}, kept, table, table
+        )
+
+
+@dataclass(frozen=True)
+class _Search(Step):
+    """A search over subsets. On a numeric target, no estimator or `LinearRegression` needs only co-moments."""
+
+    estimator: Any = None
+    k: int | None = None
+
+    def by_comoments(self, study: Study) -> bool:
+        plain = self.estimator is None
+        if type(self.estimator).__name__ == "LinearRegression" and type(self.estimator).__module__.startswith(
+            "sklearn"
+        ):
+            plain = self.estimator.fit_intercept and not self.estimator.positive
+        return study.target.regression and plain and study.options.scoring in (None, "r2", "neg_mean_squared_error")
+
+    def chosen_estimator(self, study: Study) -> Any:
+        from sklearn.linear_model import LinearRegression, LogisticRegression
+
+        default = LinearRegression() if study.target.regression else LogisticRegression(max_iter=1000)
+        return default if self.estimator is None else self.estimator
+
+    def check(self, study: Study) -> None:
+        if not self.by_comoments(study):
+            learner_of(study, self.chosen_estimator(study))
+
+    def needs(self, study: Study, name: str) -> Collection[str]:
+        return [*LINEAR_STATISTICS, "by fold"] if self.by_comoments(study) else []
+
+    def least_squares(self, study: Study, names: Sequence[str]) -> LeastSquares:
+        gram, splits = study.gram(names, by_fold=True), study.plan.folds.splits
+        fits = LeastSquares(gram, gram.folds(splits.train, splits.test), study.options.scoring in (None, "r2"))
+        require(fits.folds, "No fold has training rows and a target that varies; use fewer folds in cv, or more rows.")
+        return fits
+
+    def why_enough(self, size: int, rule: str) -> str:
+        if self.k:
+            return f"outside the best {size:,}"
+        how = "within one standard error of the best" if rule == "one_se" else "best"
+        return f"{size:,} columns score {how} without it"
+
+
+def _forced(study: Study, names: Sequence[str]) -> list[int]:
+    return [index for index, name in enumerate(names) if name in study.options.keep]
+
+
+@dataclass(frozen=True)
+class Recursive(_Search):
+    """Fit, drop the `step` least important columns (a share, if below 1), and repeat.
+
+    With `k` this is RFE. Without it, as in RFECV, each fold eliminates down to `min_k`, and the size is the
+    smallest within one standard error of the best (`rule="one_se"`) or the best itself (`rule="best"`).
+    """
+
+    step: float = 1
+    min_k: int = 1
+    rule: str = "one_se"
+
+    def __post_init__(self) -> None:
+        self.require_count("k", optional=True)
+        self.require_count("min_k")
+        self.require_range("step", 1e-9, math.inf)
+        self.require_choice("rule", ["one_se", "best"])
+
+    def _paths(
+        self, study: Study, names: Sequence[str], sizes: list[int], by_fold: bool
+    ) -> list[tuple[list[int], list[float]]]:
+        """The ranking and scores of each fold, or of all rows."""
+        forced = _forced(study, names)
+        if self.by_comoments(study):
+            fits = self.least_squares(study, names)
+            folds = fits.folds if by_fold else [None]
+            return [search.eliminate(partial(fits.fit, fold=fold), range(len(names)), sizes, forced) for fold in folds]
+        learner, models = learner_of(study, self.chosen_estimator(study)), study.models(names)
+        features = models.features(names)
+        given = {"features": features, "sizes": sizes, "forced": [features[index] for index in forced]}
+        jobs = [given | {"split": split} for split in (models.splits if by_fold else [None])]
+        paths = models.each("Eliminating columns", learner.form, learner.eliminate, jobs)
+        return [(np.searchsorted(features, ranking).tolist(), scores) for ranking, scores in paths]
+
+    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
+        smallest = max(self.k or self.min_k, len(_forced(study, names)))
+        sizes, curve = search.shrinking_sizes(len(names), smallest, self.step), None
+        if self.k is None:
+            curve = Curve(
+                np.array(sizes), np.column_stack([scores for _, scores in self._paths(study, names, sizes, True)])
+            )
+            sizes = sizes[: sizes.index(curve.choose(self.rule == "one_se")) + 1]
+        ranking = self._paths(study, names, sizes, False)[0][0]
+        details = by_feature(names, rank=np.argsort(ranking) + 1)
+        kept = {
+            name: f"ranks {rank:,} of {len(names):,} in recursive elimination" for name, rank in details["rank"].items()
+        }
+        why = self.why_enough(sizes[-1], self.rule)
+        dropped = {names[index]: Drop(f"{kept[names[index]]}: {why}") for index in ranking[sizes[-1] :]}
+        return Outcome(dropped, kept, details, details, curve and curve_table(curve))
+
+
+@dataclass(frozen=True)
+class Sequential(_Search):
+    """Add (`direction="forward"`) or remove ("backward") one column at a time, whichever scores best on held-out rows.
+
+    Without `k`, `rule` chooses the size as in `Recursive`. A forward search that has to fit estimators ends once
+    ten more columns have brought no better score.
+    """
+
+    direction: str = "forward"
+    rule: str = "one_se"
+
+    def __post_init__(self) -> None:
+        self.require_count("k", optional=True)
+        self.require_choice("direction", ["forward", "backward"])
+        self.require_choice("rule", ["one_se", "best"])
+
+    def _moves(self, study: Study, names: Sequence[str]) -> search.Moves:
+        if self.by_comoments(study):
+            return self.least_squares(study, names).moves
+        learner, models = learner_of(study, self.chosen_estimator(study)), study.models(names)
+        features = models.features(names)
+
+        def moves(current: Sequence[int], changes: Sequence[int | None]) -> np.ndarray:
+            subsets = [[features[index] for index in {*current} ^ {change} if index is not None] for change in changes]
+            return np.array(
+                [[trial.score for trial in each] for each in models.trials("Trying columns", learner, subsets)]
+            )
+
+        return moves
+
+    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
+        if self.k and self.k >= len(names):
+            return Outcome()
+        forward, path = self.direction == "forward", []
+        patience = FORWARD_PATIENCE if forward and not self.k and not self.by_comoments(study) else math.inf
+        for subset, scores in search.greedy(self._moves(study, names), len(names), _forced(study, names), forward):
+            path.append((subset, scores))
+            curve = Curve(np.array([len(subset) for subset, _ in path]), np.array([scores for _, scores in path]))
+            reached = self.k and (len(subset) >= self.k if forward else len(subset) <= self.k)
+            if reached or len(subset) - curve.choose(within_error=False) >= patience:
+                break
+        size = len(path[-1][0]) if self.k else curve.choose(self.rule == "one_se")
+        first_size = {
+            index: len(subset) for subset, _ in sorted(path, key=lambda each: -len(each[0])) for index in subset
+        }
+        details = by_feature(names, enters_at=[first_size.get(index, np.nan) for index in range(len(names))])
+        kept = dict.fromkeys(
+            details.index[details["enters_at"] <= size], f"among the best {size:,} in a {self.direction} search"
+        )
+        drop = Drop(f"left out by a {self.direction} search: {self.why_enough(size, self.rule)}")
+        return Outcome({name: drop for name in names if name not in kept}, kept, None, details, curve_table(curve))
