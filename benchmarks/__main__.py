@@ -13,8 +13,6 @@ from benchmarks.peers import CORES
 from benchmarks.report import HEADER, LEGEND, Bench
 from benchmarks.workloads import WORKLOADS, prepare
 
-WARM_UP_ROWS = 2_000
-
 
 def _parse(argv: list[str] | None) -> argparse.Namespace:
     everyone = {each.name for job in JOBS.values() for each in (*job.ours, *job.peers, job.floor) if each}
@@ -43,7 +41,7 @@ def main(argv: list[str] | None = None) -> int:
             continue
         workload = WORKLOADS[name].scaled(args.scale)
         # The same columns as the real run, so that the same kernels get compiled.
-        warm_up = prepare(dataclasses.replace(workload, rows=WARM_UP_ROWS), args.data)
+        warm_up = prepare(dataclasses.replace(workload, rows=workload.warm_up_rows), args.data)
         label = name if args.scale == 1 else f"{name}, scaled"
         bench = Bench(label, prepare(workload, args.data), warm_up, args.repeat, args.only)
         rows = [row for job in jobs for row in bench.rows(job)]

@@ -1,4 +1,4 @@
-"""The table of jobs. To add one, write its calls in `ours` and `peers`, and list it in `JOBS`."""
+"""The table of jobs. To add one, write its calls in `ours` and `peers`, or in `models`, and list it in `JOBS`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable
 from functools import partial
 
-from benchmarks import ours, peers
+from benchmarks import models, ours, peers
 from benchmarks.runner import Contender
 from benchmarks.workloads import Dataset
 
@@ -30,6 +30,7 @@ class Job:
     floor: Contender | None = None
     speedup: float | None = None  # target: at least this many times faster than the fastest peer
     over_floor: float | None = None  # target: at most this many times the floor's time
+    memory_share: float | None = None  # target: at most this share of the fastest peer's peak memory
     workloads: tuple[str, ...] = ("tall", "wide", "small")
     target_workloads: tuple[str, ...] = ("tall",)
 
@@ -94,5 +95,92 @@ SCREEN = Job(
     check=Check(("auc", "kept"), lambda data: [name for name in data.numeric if not name.startswith("copy_")]),
     speedup=10,
 )
+VIF = Job(
+    "vif",
+    ours=(Contender("distsel", models.vif),),
+    peers=(Contender("statsmodels", models.statsmodels_vif),),
+    check=Check(("kept", "vif"), tolerance=1e-6),
+    speedup=1000,
+    workloads=("ames-sized",),
+    target_workloads=("ames-sized",),
+)
+PERMUTATION = Job(
+    "permutation",
+    ours=(Contender("distsel", models.permutation, prepare=models.fitted_forest),),
+    peers=(Contender("scikit-learn", models.sklearn_permutation, models.joblib_pool, prepare=models.fitted_forest),),
+    # Each side draws its own shuffles.
+    check=Check(("importance_mean",), tolerance=1e-2),
+    speedup=20,
+    workloads=("forest",),
+    target_workloads=("forest",),
+)
+MI_KNN = Job(
+    "mi_knn",
+    ours=(Contender("distsel", models.mi_knn),),
+    peers=(Contender("scikit-learn", models.sklearn_mi_knn, models.joblib_pool),),
+    # scikit-learn adds a little noise, which moves a few points across a neighbourhood's edge.
+    check=Check(("mi_knn",), tolerance=1e-4),
+    speedup=10,
+    workloads=("neighbours",),
+    target_workloads=("neighbours",),
+)
+LEAST_SQUARES = Job(
+    "least-squares",
+    ours=(Contender("distsel", partial(models.sequential, models.line, 10)),),
+    peers=(Contender("scikit-learn", partial(models.sklearn_sequential, models.line, 10), models.joblib_pool),),
+    check=Check(("kept",)),
+    speedup=100,
+    workloads=("linear",),
+    target_workloads=("linear",),
+)
+LASSO = Job(
+    "lasso",
+    ours=(Contender("distsel", models.lasso),),
+    peers=(Contender("scikit-learn", models.sklearn_lasso),),
+    # Each side draws its own folds, so the penalties can be a few steps apart.
+    check=Check(("coefficient",), lambda data: data.numeric, 2e-2),
+    speedup=3,
+    memory_share=0.2,
+    workloads=("tall",),
+)
+MRMR = Job(
+    "mrmr",
+    ours=(Contender("distsel", models.mrmr),),
+    peers=(
+        Contender("mrmrs", models.mrmrs_mrmr),
+        Contender("mrmr-selection", models.mrmr_selection, models.joblib_pool),
+    ),
+    # Once the signal is used up, the picks are noise divided by noise, which each library floors in its own way.
+    check=Check(("kept",), models.linear_signals),
+    speedup=2,
+    workloads=("tall",),
+)
+SEQUENTIAL = Job(
+    "sequential",
+    ours=(
+        Contender("distsel", partial(models.sequential, models.tree, 5)),
+        Contender("distsel-workers", partial(models.sequential, models.tree, 5), setup=ours.two_workers),
+    ),
+    peers=(Contender("scikit-learn", partial(models.sklearn_sequential, models.tree, 5), models.joblib_pool),),
+    check=Check(("kept",)),
+    speedup=1,
+    workloads=("search",),
+    target_workloads=("search",),
+)
+RFECV = Job(
+    "rfecv",
+    ours=(Contender("distsel", models.rfecv), Contender("distsel-workers", models.rfecv, setup=ours.two_workers)),
+    peers=(Contender("scikit-learn", models.sklearn_rfecv, models.joblib_pool),),
+    check=Check(("kept",)),
+    speedup=1,
+    workloads=("search",),
+    target_workloads=("search",),
+)
 
-JOBS = {job.name: job for job in (FILTERS, PROFILE, CORRELATION, AUC, MI, TEST, SCREEN)}
+JOBS = {
+    job.name: job
+    for job in (
+        *(FILTERS, PROFILE, CORRELATION, AUC, MI, TEST, SCREEN),
+        *(VIF, PERMUTATION, MI_KNN, LEAST_SQUARES, LASSO, MRMR, SEQUENTIAL, RFECV),
+    )
+}

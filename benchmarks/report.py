@@ -17,7 +17,8 @@ HEADER = ("job", "contender", "time", "peak memory", "fastest peer ÷ time", "ta
 LEGEND = """\
 Answers are compared with the first peer's, or with distsel's first for a field that no peer gives; the tolerance is
 relative above 1 and absolute below. "parts added up" sums the fastest peer of each part, and shows their largest peak.
-distsel-command includes starting Python and saving the result."""
+distsel-command includes starting Python and saving the result. A time marked "scaled" is an estimate from the
+part that it names. Permutation, Lasso and mRMR agree only as far as different shuffles, folds and noise allow."""
 
 
 @dataclasses.dataclass
@@ -46,7 +47,7 @@ class Bench:
             yield (
                 job.name,
                 f"{name} (the floor)" if name in floors else name,
-                f"{result.seconds:.3f} s",
+                _time(result),
                 f"{result.peak_bytes / 1e9:.2f} GB",
                 f"{fastest.seconds / result.seconds:.2f}×" if fastest else "",
                 _target(job, result, fastest, floor) if name in targeted else "",
@@ -110,10 +111,19 @@ def _fastest(results: dict[str, Measurement | None]) -> Measurement | None:
     return min(filter(None, results.values()), key=lambda result: result.seconds, default=None)
 
 
+def _time(result: Measurement) -> str:
+    part = result.answer.attrs.get("scaled")
+    return f"about {result.seconds:,.0f} s (scaled from {part})" if part else f"{result.seconds:.3f} s"
+
+
 def _target(job: Job, result: Measurement, peer: Measurement | None, floor: Measurement | None) -> str:
     if job.over_floor and floor:
         ratio = result.seconds / floor.seconds
         return f"≤ {job.over_floor:g}× the floor: {'met' if ratio <= job.over_floor else 'MISSED'} ({ratio:.2f}×)"
     if job.speedup and peer:
-        return f"≥ {job.speedup:g}×: {'met' if peer.seconds / result.seconds >= job.speedup else 'MISSED'}"
+        verdict = f"≥ {job.speedup:g}×: {'met' if peer.seconds / result.seconds >= job.speedup else 'MISSED'}"
+        if job.memory_share:
+            share = result.peak_bytes / peer.peak_bytes
+            verdict += f"; ≤ {job.memory_share:g} of its memory: {'met' if share <= job.memory_share else 'MISSED'}"
+        return verdict
     return ""

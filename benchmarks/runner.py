@@ -21,12 +21,17 @@ SAMPLES_PER_LISTING = 10
 
 @dataclasses.dataclass(frozen=True)
 class Contender:
-    """One way to do a job. `call` and `setup` go to another process, so they must be module-level functions."""
+    """One way to do a job. Its functions go to another process, so they must be module-level.
+
+    One that is too slow to finish times a part, and puts its estimate of the whole in the answer's `attrs["seconds"]`
+    and what it timed in `attrs["scaled"]`.
+    """
 
     name: str
     call: Callable[[Dataset], pd.DataFrame]
     setup: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
     has_target: bool = True
+    prepare: Callable[[Dataset], object] | None = None  # fills a cache before the clock starts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,11 +69,13 @@ def _run(contender: Contender, data: Dataset, warm_up: Dataset, repeat: int, sen
             # Twice, because one tiny run may not give every worker every kind of task to compile.
             for _ in range(2):
                 contender.call(warm_up)
+            if contender.prepare:
+                contender.prepare(data)
             sender.send((0.0, pd.DataFrame()))
             for _ in range(repeat):
                 start = time.perf_counter()
                 answer = contender.call(data)
-                sender.send((time.perf_counter() - start, answer))
+                sender.send((answer.attrs.get("seconds", time.perf_counter() - start), answer))
     except Exception:
         sender.send(ContenderError(traceback.format_exc()))
 

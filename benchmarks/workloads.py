@@ -6,6 +6,7 @@ import dataclasses
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ import pyarrow.parquet as pq
 MIXED = ("f32",) * 7 + ("f64",) * 5 + ("int",) * 3 + ("flag",) * 2 + ("amount",) * 2 + ("text",)
 TARGETS = ("y", "price")
 SIGNALS = 12
+FOLDS = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,9 +31,18 @@ class Workload:
     nonzero: float = 0.1
     group_rows: int = 250_000
     compression: str = "snappy"
+    warm_up_rows: ClassVar[int] = 2_000
 
     def scaled(self, factor: float) -> Workload:
         return dataclasses.replace(self, rows=max(1000, int(self.rows * factor)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Dense(Workload):
+    """Floats without gaps or copies, and a `fold` column, so that two correct searches make the same choices."""
+
+    sum_every: int = 0  # every so many columns, one is nearly the sum of the three before it
+    warm_up_rows: ClassVar[int] = 400
 
 
 TALL = Workload(2_000_000, 200, 8)
@@ -39,6 +50,11 @@ WORKLOADS = {
     "tall": TALL,
     "wide": Workload(100_000, 3_000, 4),
     "small": Workload(1_000, 30, 2),
+    "ames-sized": Dense(1_168, 287, 1, sum_every=4),
+    "forest": Dense(10_000, 200, 2),
+    "neighbours": Dense(200_000, 8, 2),
+    "linear": Dense(50_000, 40, 2),
+    "search": Dense(10_000, 20, 2),
 }
 
 
@@ -80,9 +96,20 @@ def _table(workload: Workload, rows: int, rng: np.random.Generator) -> pa.Table:
     return pa.table({**columns, "y": np.searchsorted(cuts, price).astype(np.int8), "price": price})
 
 
+def _dense_table(workload: Dense, rows: int, rng: np.random.Generator) -> pa.Table:
+    x = rng.standard_normal((workload.columns, rows))
+    if workload.sum_every:
+        for index in range(3, workload.columns, workload.sum_every):
+            x[index] = x[index - 3 : index].sum(axis=0) + 0.3 * x[index]
+    price = sum(column / (1 + index / 4) for index, column in enumerate(x[:SIGNALS])) + 2 * rng.standard_normal(rows)
+    columns = {f"f64_{index}": column for index, column in enumerate(x)}
+    return pa.table({**columns, "y": (price > 3).astype(np.int8), "price": price, "fold": np.arange(rows) % FOLDS})
+
+
 def tables(workload: Workload) -> Iterator[pa.Table]:
+    build = _dense_table if isinstance(workload, Dense) else _table
     for part in range(workload.files):
-        yield _table(workload, workload.rows // workload.files, np.random.default_rng([1, part]))
+        yield build(workload, workload.rows // workload.files, np.random.default_rng([1, part]))
 
 
 def write(workload: Workload, root: Path) -> Path:
@@ -119,7 +146,8 @@ class Dataset:
 def prepare(workload: Workload, root: Path) -> Dataset:
     folder = write(workload, root)
     files = sorted(folder.glob("*.parquet"))
-    first = pq.read_table(files[0]).drop_columns(list(TARGETS))
+    first = pq.read_table(files[0])
+    first = first.select([name for name in first.column_names if name not in (*TARGETS, "fold")])
     return Dataset(
         folder,
         files,

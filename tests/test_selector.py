@@ -1,0 +1,87 @@
+"""`Selector` as a scikit-learn transformer."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from dask.callbacks import Callback
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import distsel as ds
+
+
+@pytest.fixture(scope="module")
+def X():
+    values = np.random.default_rng(0).standard_normal((300, 5))
+    return pd.DataFrame(values, columns=list("abcde"), index=np.arange(300) * 3)
+
+
+@pytest.fixture(scope="module")
+def y(X):
+    return (X["b"] - X["d"] > 0).astype(int)
+
+
+@parametrize_with_checks([ds.Selector(recipe="screen")])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_a_frame_keeps_its_names_and_index(X, y):
+    selector = ds.Selector(recipe="screen", k=2).fit(X, y)
+    assert list(selector.get_support()) == [False, True, False, True, False]
+    assert list(selector.get_support(indices=True)) == [1, 3]
+    assert list(selector.get_feature_names_out()) == ["b", "d"]
+    pd.testing.assert_frame_equal(selector.transform(X), X[["b", "d"]])
+
+
+def test_an_array_gives_an_array_or_what_set_output_asks(X, y):
+    selector, array = ds.Selector(recipe="screen", k=2), X.to_numpy()
+    np.testing.assert_array_equal(selector.fit_transform(array, y.to_numpy()), array[:, [1, 3]])
+    framed = clone(selector.set_output(transform="pandas")).fit_transform(array, y.to_numpy())
+    pd.testing.assert_frame_equal(framed, pd.DataFrame(array[:, [1, 3]], columns=["x1", "x3"]))
+
+
+def test_the_target_is_matched_by_position(X, y):
+    relabelled = y.set_axis(y.index[::-1])
+    assert list(ds.Selector(recipe="screen", k=2).fit(X, relabelled).get_feature_names_out()) == ["b", "d"]
+
+
+def test_a_pipeline_passes_on_the_selected_columns(X, y):
+    pipeline = make_pipeline(ds.Selector(recipe=[ds.MRMR(2)]), LogisticRegression()).fit(X, y)
+    assert list(pipeline[-1].feature_names_in_) == ["b", "d"]
+    expected = LogisticRegression().fit(X[["b", "d"]], y).predict_proba(X[["b", "d"]])
+    np.testing.assert_allclose(pipeline.predict_proba(X), expected)
+
+
+def test_grid_search_tunes_k(X, y):
+    pipeline = make_pipeline(ds.Selector(recipe="screen"), LogisticRegression())
+    search = GridSearchCV(pipeline, {"selector__k": [1, 2]}, cv=2, error_score="raise").fit(X, y)
+    assert search.best_params_ == {"selector__k": 2}
+
+
+def test_derived_columns_are_among_the_names_out(X, y):
+    data = X[["a"]].assign(x=X["c"].mask(y == 1))
+    selector = ds.Selector(recipe=[ds.MissingIndicators(), ds.KeepBest("auc", k=1)]).set_output(transform="pandas")
+    assert list(selector.fit_transform(data, y)["x_missing"]) == list(y == 1)
+    assert list(selector.get_feature_names_out()) == ["x_missing"]
+
+
+def test_a_dask_frame_stays_lazy(X, y):
+    lazy = dd.from_pandas(X, npartitions=3)
+    selector = ds.Selector(recipe="screen", k=2).fit(X, y)
+    started = []
+    with Callback(start=started.append):
+        transformed = selector.transform(lazy)
+    assert not started
+    assert isinstance(transformed, dd.DataFrame)
+    pd.testing.assert_frame_equal(transformed.compute(), X[["b", "d"]])
+
+
+def test_transform_before_fit_is_refused(X):
+    with pytest.raises(NotFittedError):
+        ds.Selector(recipe="screen").transform(X)
