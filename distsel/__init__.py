@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [  # noqa: F405
     "MRMR",
+    "BoostedTrees",
     "DateParts",
     "DistselError",
     "DropCollinear",
@@ -36,6 +37,7 @@ __all__ = [  # noqa: F405
     "Selection",
     "Selector",
     "Sequential",
+    "Warn",
     "compare",
     "correlation",
     "load",

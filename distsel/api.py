@@ -11,6 +11,7 @@ from .engine.study import open_study
 from .options import Options
 from .results.selection import Selection, load
 from .steps import learning, linear, tables
+from .steps.boosted import BoostedTrees
 from .steps.derive import DateParts, MissingIndicators, OneHot
 from .steps.filters import DropConstant, DropDates, DropDuplicates, DropIdentifiers, DropLowVariance, DropMissing
 from .steps.linear import MRMR, DropCollinear, Lasso
@@ -19,17 +20,18 @@ from .steps.recipes import recipe_of
 from .steps.redundancy import DropCorrelated
 from .steps.running import run_recipe
 from .steps.tables import Score
+from .steps.warnings import Warn
 from .steps.wrappers import FromModel, Permutation, Recursive, Sequential
 
 
 def select(
-    data: Any, target: str | None = None, *, recipe: Any = "screen", k: int | None = None, **options: Any
+    data: Any, target: str | None = None, *, recipe: Any = "auto", k: int | None = None, **options: Any
 ) -> Selection:
     """Choose columns, and give every candidate a verdict with a reason.
 
-    `recipe` is "screen", a list of steps, or a TOML file of steps.
-    "screen" decodes each column at most twice, uses every row,
-    treats being missing as information, and is exact up to `exact_rows`.
+    `recipe` is "auto", "screen", a list of steps, or a TOML file of steps. Both built-in recipes score every row
+    in one pass, exactly up to `exact_rows`, and treat being missing as information. "screen" then reads each column
+    at most once more; "auto" draws a sample of `max_rows`, on which boosted trees choose.
     """
     chosen = recipe_of(recipe, k)
     with open_study(data, Options.of(target=target, **options)) as study:

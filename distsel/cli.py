@@ -69,7 +69,7 @@ def _select(data: Any, out: str | None, form: str, **keywords: Any) -> None:
 @main.command()
 @data_argument
 @click.option("--k", type=int, help="How many columns to keep; by default the data decides.")
-@click.option("--recipe", default="screen", show_default=True, help="screen, or a TOML file of steps.")
+@click.option("--recipe", default="auto", show_default=True, help="auto, screen, or a TOML file of steps.")
 @click.option("--out", metavar="DIR", help="Save the result in this folder.")
 @format_flag
 @shared_flags

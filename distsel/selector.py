@@ -49,7 +49,7 @@ class Selector(TransformerMixin, BaseEstimator):
     `result_` is the Selection. A frame stays the kind of frame that it is, and a Dask frame stays lazy.
     """
 
-    def __init__(self, recipe: Any = "screen", k: int | None = None, **options: Any) -> None:
+    def __init__(self, recipe: Any = "auto", k: int | None = None, **options: Any) -> None:
         self.recipe, self.k = recipe, k
         if unexpected := options.keys() - KEYWORDS.keys():
             Options.of(**dict.fromkeys(unexpected))

@@ -64,7 +64,7 @@ class Models:
         node = shared(study.plan)
         steps: list[Delayed] = []
         for blocks in filter(None, (study.blocks, study.held_out)):
-            strata = np.sum([block.strata for block in blocks], axis=0)[:-1]
+            strata = np.array([block.strata for block in blocks]).sum(axis=0)[:-1]
             counts, at_once = (
                 quotas(strata, size, max(floor, 1)),
                 columns_at_once(study.plan, blocks[0].n_rows, blocks[:1]),

@@ -41,6 +41,8 @@ class Study:
         self.plan, self.blocks, self.held_out = survey(runner, plan, blocks_of(self.source.pieces), held_out, options)
         self.n_rows = sum(block.n_rows for block in self.blocks)
         self.warnings: list[str] = []
+        self.topics: set[str] = set()  # of the warnings, so that one cause is not reported in several ways
+        self.sampled_rows = 0  # in the sample that was last asked for
         self._found: Found = {}
         self._gram: tuple[list[str], bool, Gram] | None = None
         self._models: Models | None = None
@@ -63,7 +65,8 @@ class Study:
     def numbers(self, names: Sequence[str]) -> list[str]:
         return [name for name in names if self.kind(name) in NUMBERS]
 
-    def warn(self, message: str) -> None:
+    def warn(self, message: str, topic: str = "") -> None:
+        self.topics.add(topic)
         if message not in self.warnings:
             self.warnings.append(message)
 
@@ -135,6 +138,7 @@ class Study:
         if self._models is None or not _among(names, self._models.names):
             check_sample(self, len(names))
             self._models = Models(self, names)
+        self.sampled_rows = self._models.n_rows
         return self._models
 
     def derive(self, name: str, column: Derived) -> str:

@@ -21,6 +21,11 @@ from .transform import transform
 FORMAT_VERSION = 1
 
 
+def strongest_first(table: pd.DataFrame) -> pd.DataFrame:
+    key = next((name for name in ("rank", "dependence_log10_p", "log10_p") if name in table), None)
+    return table.sort_values(key, kind="stable") if key else table
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Selection:
     """Which columns to keep, and why."""
@@ -55,6 +60,11 @@ class Selection:
     def exact(self) -> bool:
         """False if any rank statistic came from bins."""
         return self.facts["exact"]
+
+    @property
+    def evidence(self) -> dict[str, Any] | None:
+        """From `auto`: `score_all` and `score_chosen`, on rows that took no part in choosing, and more."""
+        return self.facts["evidence"]
 
     @property
     def derived(self) -> dict[str, Derived]:

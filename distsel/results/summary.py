@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import pandas as pd
 from rich.console import Console, Group, RenderableType
 
+from .selection import Selection, strongest_first
 from .terminal import grid, text
-
-if TYPE_CHECKING:
-    from .selection import Selection
 
 KEPT_SHOWN = 12
 DROPPED_SHOWN = 10
@@ -33,11 +30,6 @@ def setting(selection: Selection) -> str:
         not selection.exact and "rank statistics from bins",
     ]
     return ", ".join(filter(None, parts))  # type: ignore[arg-type]
-
-
-def strongest_first(table: pd.DataFrame) -> pd.DataFrame:
-    key = next((name for name in ("dependence_log10_p", "log10_p") if name in table), None)
-    return table.sort_values(key, kind="stable") if key else table
 
 
 def _kept(table: pd.DataFrame) -> Iterator[RenderableType]:

@@ -137,7 +137,9 @@ class Learner:
         by_column = np.abs(np.atleast_2d(last.coef_ if coefficients else getattr(last, "feature_importances_", [])))
         if by_column.shape[1] != x.shape[1] or not isinstance(x, np.ndarray):
             x, y, _ = inputs.take(train[:: max(1, len(train) // 5000)], features)
-            return shuffle_losses(model, x, y, self.scorer, groups, [self.seed] * len(groups), 3).mean(axis=1), score
+            return shuffle_losses(model, x, y, self.scorer, list(map(list, groups)), [self.seed] * len(groups), 3).mean(
+                axis=1
+            ), score
         power = norm if coefficients else 1
         return np.array([(by_column[:, group] ** power).sum() for group in groups]) ** (1 / power), score
 

@@ -7,6 +7,7 @@ Outputs whose names start with an underscore are for steps, and stay out of user
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,7 @@ from .values import ValueTable
 
 Findings = dict[str, Any]
 NAMED_LEVELS = 100
+NINES = re.compile(r"-9{2,}|9{3,}")
 
 
 @dataclass(frozen=True)
@@ -215,6 +217,18 @@ def _dependence(column: Evidence) -> Findings:
     return {"dependence_p": math.exp(log_p), "dependence_log10_p": log_p / math.log(10), "dependence_effect": effect}
 
 
+def _code(column: Evidence) -> Findings:
+    """An extreme of nines, such as -999, that lies further from the other values than they do from each other."""
+    found, seen = _moments(column), column.state("glimpse").values
+    for code in (found["min"], found["max"]):
+        if NINES.fullmatch(f"{code:.15g}"):
+            others = seen[np.isfinite(seen) & (seen != code)]
+            one_sided = code < 0 <= others.min(initial=0) and code != -99
+            if len(others) and (one_sided or np.abs(others - code).min() > np.ptp(others)):
+                return {"_code": code}
+    return {"_code": math.nan}
+
+
 def _levels(column: Evidence) -> Findings:
     """The commonest levels as (name, value as held, count), commonest first."""
     if not column.categorical:
@@ -251,6 +265,7 @@ STATISTICS = {
     "content": Statistic(lambda column: {"_content": f"{column.state('content').digest:x}"}, ["content"]),
     "distinct": Statistic(_distinct, ["order", "distinct"]),
     "ranks": Statistic(lambda column: {"_ranks": column.ranks}, ["glimpse"]),
+    "code": Statistic(_code, ["moments", "glimpse"]),
     "levels": Statistic(_levels, _by_kind(["order", "names"], [])),
     "auc": Statistic(_auc, _by_kind(["order", "folds"], ["order"])),
     "ks": Statistic(_ks, _by_kind([], ["order"])),

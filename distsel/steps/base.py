@@ -27,6 +27,8 @@ class Outcome:
     details: pd.DataFrame | None = None
     curve: pd.DataFrame | None = None
     added: dict[str, list[str]] = field(default_factory=dict)  # derived columns, by source
+    evidence: dict[str, Any] | None = None
+    n_rows: int | None = None  # the rows that the step saw, if not all
 
 
 class Step:

@@ -23,7 +23,7 @@ KEY_NAME = re.compile(
 )
 
 
-def _named_like_a_key(name: str) -> bool:
+def named_like_a_key(name: str) -> bool:
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     return bool(KEY_NAME.search(" ".join(words)))
 
@@ -47,7 +47,7 @@ class DropIdentifiers(Step):
                 continue
             if study.kind(name) == "categorical":
                 dropped[name] = Drop(f"an identifier: {distinct}")
-            elif _named_like_a_key(name):
+            elif named_like_a_key(name):
                 dropped[name] = Drop(f"an identifier: named like a key, with {distinct}")
             elif 2 * column.n_distinct >= column.max - column.min + 1:
                 dropped[name] = Drop(f"an identifier: a counter, with {distinct}")

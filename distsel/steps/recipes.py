@@ -10,14 +10,16 @@ from typing import Any
 from ..errors import require, unknown
 from ..options import is_count
 from .base import Step
+from .boosted import BoostedTrees
 from .filters import DropConstant, DropDates, DropDuplicates, DropIdentifiers
 from .ranking import KeepBest, KeepSignificant
 from .redundancy import DropCorrelated
 from .tables import Score
 from .toml import read_toml, step_of
+from .warnings import Warn
 
 NEGLIGIBLE_EFFECT = 1e-4  # about r = 0.012
-FIRST_STEPS = (DropIdentifiers(), DropConstant(), DropDuplicates(), DropDates(), Score())
+FIRST_STEPS = (DropIdentifiers(), DropConstant(), DropDuplicates(), DropDates(), Score(), Warn())
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,11 @@ def _screen(k: int | None) -> list[Step]:
     return [*FIRST_STEPS, DropCorrelated(0.95), last]
 
 
-BUILT_IN = {"screen": _screen}
+def _auto(k: int | None) -> list[Step]:
+    return [*FIRST_STEPS, BoostedTrees(k)]
+
+
+BUILT_IN = {"auto": _auto, "screen": _screen}
 
 
 def recipe_of(recipe: Any, k: int | None) -> Recipe:

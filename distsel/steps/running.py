@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .. import __version__
 from ..engine.study import Study
 from ..errors import few
-from ..results.selection import Selection
+from ..results.selection import Selection, strongest_first
 from .base import Outcome, Step
 from .recipes import Recipe
 from .tables import PROFILE, why_unsupported
+
+MAPPED_COLUMNS = 32
 
 
 class _Ledger:
@@ -26,6 +30,7 @@ class _Ledger:
         self.details: dict[str, pd.DataFrame] = {}
         self.funnel: list[dict[str, Any]] = []
         self.has_new_columns = True
+        self.evidence: dict[str, Any] | None = None
         self.admit(study.candidates)
 
     def admit(self, names: Sequence[str]) -> None:
@@ -70,7 +75,15 @@ class _Ledger:
             order = dict.fromkeys(each for name in self.verdicts for each in (name, *outcome.added.get(name, ())))
             self.admit([name for name in order if name not in self.verdicts])
             self.verdicts = {name: self.verdicts[name] for name in order}
-        self.funnel.append({"step": step.name, "before": before, "after": len(self.in_play)})
+        self.funnel.append(
+            {
+                "step": step.name,
+                "before": before,
+                "after": len(self.in_play),
+                "n_rows": self.study.sampled_rows or outcome.n_rows or self.study.n_rows,
+            }
+        )
+        self.evidence = outcome.evidence or (None if outcome.dropped else self.evidence)
 
     def table(self) -> pd.DataFrame:
         described = self.study.known(list(self.verdicts), ["counts", "moments", "distinct"])
@@ -86,6 +99,24 @@ def _warn_of_gaps(study: Study) -> int:
     if (target := study.plan.target) and target.n_missing:
         study.warn(f"Rows without a target were left out of the scores: {target.n_missing:,} of {study.n_rows:,}.")
     return total
+
+
+def _correlations(study: Study, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """For the report: rank correlations of the leading columns and of their near-copies, on the glimpsed rows."""
+    table = strongest_first(table)
+    leading = [
+        *table.index[table["kept"]][: MAPPED_COLUMNS * 3 // 4],
+        *table.index[table["replaced_by"].notna()],
+        *table.index,
+    ]
+    ranks = study.known(study.numbers(list(dict.fromkeys(leading)))[: 2 * MAPPED_COLUMNS], ["ranks"]).get("_ranks")
+    varied = (
+        {}
+        if ranks is None
+        else {name: each for name, each in ranks.dropna().items() if len(np.unique(each[each > 0])) > 1}
+    )
+    frame = pd.DataFrame(dict(itertools.islice(varied.items(), MAPPED_COLUMNS)))
+    return {"Correlations": frame.corr().round(3).rename_axis("feature")} if len(varied) > 1 else {}
 
 
 def _facts(study: Study, recipe: Recipe, ledger: _Ledger) -> dict[str, Any]:
@@ -109,6 +140,7 @@ def _facts(study: Study, recipe: Recipe, ledger: _Ledger) -> dict[str, Any]:
         "exact": study.exact,
         "derived": {name: vars(column) for name, column in study.plan.catalog.derived.items()},
         "steps": ledger.funnel,
+        "evidence": ledger.evidence,
     }
 
 
@@ -117,11 +149,12 @@ def run_recipe(study: Study, recipe: Recipe) -> Selection:
         step.check(study)
     ledger = _Ledger(study)
     for index, step in enumerate(recipe.steps):
-        names = ledger.in_play
+        names, study.sampled_rows = ledger.in_play, 0
         if ledger.has_new_columns:
             study.prepare(
                 {name: {need for later in recipe.steps[index:] for need in later.needs(study, name)} for name in names}
             )
         ledger.enter(step, step.apply(study, names) if names else Outcome())
     facts = _facts(study, recipe, ledger)
-    return Selection(ledger.table(), ledger.details, study.warnings, facts)
+    table = ledger.table()
+    return Selection(table, ledger.details | _correlations(study, table), study.warnings, facts)

@@ -12,12 +12,12 @@ from typing import Any
 
 from ..data.listing import reading
 from ..errors import DistselError, require, unknown
-from . import derive, filters, linear, ranking, redundancy, tables, wrappers
+from . import boosted, derive, filters, linear, ranking, redundancy, tables, warnings, wrappers
 from .base import Step
 
 STEPS = {
     name: value
-    for module in (filters, redundancy, tables, ranking, linear, wrappers, derive)
+    for module in (filters, redundancy, tables, ranking, linear, wrappers, boosted, warnings, derive)
     for name, value in vars(module).items()
     if isinstance(value, type) and issubclass(value, Step) and value is not Step and not name.startswith("_")
 }

@@ -1,0 +1,113 @@
+"""The eliminations behind `auto`, as tasks on a sample that is binned once."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.delayed import Delayed
+
+from ..stats import pitfalls
+from ..stats.boosting import Binned, learner_name
+from ..stats.elimination import Eliminator, Path
+from ..stats.nesting import Nesting, Parts, Split, nest, refolded
+from ..stats.sample import Sample
+from ..stats.scoring import Scorer
+from .models import Models
+from .runner import fitting, task
+from .study import Study
+
+SAMPLE_CELLS = 2 * 10**7
+FEWEST_SAMPLE_ROWS = 10_000
+CELL_BYTES = 16
+PAST_SHARE = 0.7
+
+
+class Overview(NamedTuple):
+    nesting: Nesting | None
+    learner: str
+    repeated: tuple[float, float]
+    drift: Any
+
+
+def _binned(sample: Sample, method: str, regression: bool, seed: int) -> tuple[Binned, Overview]:
+    sample, n_classes = refolded(sample, method, regression, seed), 0 if regression else int(sample.y.max()) + 1
+    own = sample.y if method != "validation" else sample.y[sample.part != sample.part[-1]]
+    seen = pitfalls.repeated_rows(sample, seed), pitfalls.drift(own, n_classes)
+    return Binned.of(sample), Overview(nest(sample, method, regression), learner_name(), *seen)
+
+
+def _overview(held: tuple[Binned, Overview]) -> Overview:
+    return held[1]
+
+
+def _rows(data: Binned, parts: Iterable[int]) -> np.ndarray:
+    return np.flatnonzero(np.isin(data.part, list(parts)))
+
+
+def _path(
+    held: tuple[Binned, Overview], eliminator: Eliminator, train: Parts, tests: Sequence[int], **given: Any
+) -> Path:
+    data = held[0]
+    return eliminator.path(data, train=_rows(data, train), tests=[_rows(data, [test]) for test in tests], **given)
+
+
+def _agreement(
+    held: tuple[Binned, Overview], eliminator: Eliminator, subset: np.ndarray, split: Split | Parts
+) -> tuple[float, np.ndarray]:
+    """On a split or, given parts, from the first of their rows to the last. Also returns the test rows' targets."""
+    data = held[0]
+    if isinstance(split, Split):
+        train, test = _rows(data, split.train), _rows(data, [split.test])
+    else:
+        rows = _rows(data, split)
+        train, test = np.split(rows, [int(PAST_SHARE * len(rows))])
+    usable = np.ptp(data.y[train]) and np.ptp(data.y[test])
+    return eliminator.agreement(data, train, test, subset) if usable else np.nan, data.y[test]
+
+
+def sample_size(study: Study, n_columns: int) -> int:
+    """Fewer rows as the table widens, since the first rounds cost rows times columns."""
+    return min(study.options.max_rows, max(FEWEST_SAMPLE_ROWS, SAMPLE_CELLS // n_columns))
+
+
+class Eliminations:
+    def __init__(self, study: Study, names: Sequence[str]) -> None:
+        self.runner, target, seed = study.runner, study.target, study.options.random_state
+        size = sample_size(study, len(names))
+        rows = min(size, int(target.counts.sum()))
+        self.runner.require_room(
+            rows * len(names) * CELL_BYTES, f"A sample of {rows:,} rows and {len(names):,} columns", "lower max_rows"
+        )
+        given = {"method": study.plan.folds.method, "regression": target.regression, "seed": seed}
+        self._held = self.runner.hold("Binning the sample", task(_binned, Models(study, names, size).sample, **given))
+        self.overview: Overview = self.runner.run("Surveying the sample", [task(_overview, self._held)])[0]
+        forced = [index for index, name in enumerate(names) if name in study.options.keep]
+        self.eliminator = Eliminator(
+            len(target.classes), Scorer(study.options.scoring, target.regression), seed, forced
+        )
+
+    def _task(self, method: Any, **job: Any) -> Delayed:
+        return task(fitting, self._held, method=method, alone=False, eliminator=self.eliminator, **job)
+
+    def paths(
+        self, splits: Iterable[Split], given: dict[str, Any], final: dict[str, Any] | None = None
+    ) -> dict[Split | None, Path]:
+        """An elimination for each split, and under None a `final` one. Splits with the same training rows share one."""
+        tests: dict[Parts, list[int]] = defaultdict(list)
+        for split in dict.fromkeys(splits):
+            tests[split.train].append(split.test)
+        tasks = [self._task(_path, train=train, tests=tested, **given) for train, tested in tests.items()]
+        tasks += [self._task(_path, tests=[], **final)] if final else []
+        done = self.runner.run("Making the final choice" if final else "Eliminating columns", tasks)
+        paths: dict[Split | None, Path] = {None: done[-1]} if final else {}
+        for (train, tested), path in zip(tests.items(), done):
+            paths |= {Split(train, test): path.on(at) for at, test in enumerate(tested)}
+        return paths
+
+    def agreements(self, jobs: Sequence[tuple[np.ndarray, Split | Parts]]) -> list[tuple[float, np.ndarray]]:
+        return self.runner.run(
+            "Checking for pitfalls", [self._task(_agreement, subset=subset, split=split) for subset, split in jobs]
+        )

@@ -1,0 +1,214 @@
+"""The boosted trees behind `auto`, and the binned table that they are fitted on."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from .sample import Sample, as_numbers
+
+BINS = 62
+FEW_LEVELS = 32
+SMOOTHING = 10
+CROSS_FITS = 5
+
+
+def _bins(values: np.ndarray) -> np.ndarray:
+    """Quantile bins from 1, with 0 for gaps. Edges that ties leave over are spread among the rarer values."""
+    gaps = np.isnan(values)
+    ordered = np.sort(values[~gaps])
+    edges = distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+    if len(distinct) > BINS:
+        spread = [each[np.arange(BINS) * len(each) // BINS] for each in (ordered, distinct)]
+        edges = np.unique(spread[0])
+        edges = np.union1d(edges, spread[1][:: -(-BINS // max(BINS - len(edges), 1))])
+    return np.where(gaps, 0, np.searchsorted(edges, values, side="right")).astype(np.uint8)
+
+
+def outcome_scores(y: np.ndarray, n_classes: int) -> np.ndarray:
+    """The target as centred rows of unit variance: its ranks, the positive class, or each of the commonest classes."""
+    if n_classes:
+        rows = y == (np.array([1]) if n_classes == 2 else np.argsort(-np.bincount(y), kind="stable")[:8])[:, None]
+    else:
+        rows = pd.Series(y).rank().to_numpy()[None]
+    centred = rows - rows.mean(axis=1, keepdims=True)
+    return centred / np.maximum(centred.std(axis=1, keepdims=True), 1e-12)
+
+
+def _level_means(codes: np.ndarray, outcomes: np.ndarray, train: np.ndarray) -> np.ndarray:
+    """A category as its levels' mean outcome on the training rows.
+
+    With many levels a training row gets the mean of other rows only, or trees would read its own target there.
+    """
+    n_levels, seen = codes.max() + 1, codes[train]
+    sizes = np.bincount(seen, minlength=n_levels)
+    sums = np.array([np.bincount(seen, row, n_levels) for row in outcomes])
+    outcome = np.linalg.eigh((sums / (sizes + 1)) @ sums.T)[1][:, -1] @ outcomes
+    totals = np.bincount(seen, outcome, n_levels)
+    means = (totals / (sizes + SMOOTHING))[codes]
+    if n_levels > FEW_LEVELS:
+        cell = seen * CROSS_FITS + np.random.default_rng(0).integers(CROSS_FITS, size=len(train))
+        means[train] = (totals[seen] - np.bincount(cell, outcome)[cell]) / (
+            sizes[seen] - np.bincount(cell)[cell] + SMOOTHING
+        )
+    return means
+
+
+@dataclass(frozen=True)
+class Binned:
+    """The sample, binned once for every round. Categories wait for a set of training rows."""
+
+    bins: np.ndarray  # features × rows
+    levels: dict[int, np.ndarray]
+    y: np.ndarray
+    part: np.ndarray
+
+    @staticmethod
+    def of(sample: Sample) -> Binned:
+        bins, levels = np.zeros(sample.frame.shape[::-1], np.uint8), {}
+        for feature, (_, series) in enumerate(sample.frame.items()):
+            if series.dtype == "category":
+                levels[feature] = series.cat.codes.to_numpy(np.int32) + 1
+            else:
+                bins[feature] = _bins(as_numbers(series))
+        return Binned(bins, levels, sample.y, sample.part)
+
+    def split(self, train: np.ndarray, tests: Sequence[np.ndarray], outcomes: np.ndarray) -> list[np.ndarray]:
+        """The bins of the training rows and of each test set. `outcomes` are those of the training rows."""
+        encoded = {feature: _bins(_level_means(codes, outcomes, train)) for feature, codes in self.levels.items()}
+        tables = [self.bins.take(rows, axis=1) for rows in (train, *tests)]
+        for table, rows in zip(tables, (train, *tests)):
+            for feature, bins in encoded.items():
+                table[feature] = bins[rows]
+        return tables
+
+
+@functools.cache
+def learner_name() -> str:
+    """LightGBM, unless the system lacks the OpenMP library that its wheel relies on."""
+    try:
+        import lightgbm  # noqa: F401
+    except OSError:
+        return "scikit-learn"
+    return "LightGBM"
+
+
+def _numbers(bins: np.ndarray) -> np.ndarray:
+    """Rows × features, with NaN for gaps."""
+    return np.append(np.float32("nan"), np.arange(1, 256, dtype=np.float32)).take(bins).T
+
+
+class Trees(BaseEstimator):
+    """Boosted trees on bins, sized to the number of rows. It offers what scikit-learn's scorers ask of a model."""
+
+    def __init__(self, n_classes: int, seed: int) -> None:
+        self.n_classes, self.seed = n_classes, seed
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier" if self.n_classes else "regressor"
+        return tags
+
+    def fit(self, bins: np.ndarray, y: np.ndarray) -> Trees:
+        n_rows = len(y)
+        if self.n_classes:
+            self.classes_, y = np.unique(y, return_inverse=True)
+        else:
+            self.centre_, self.scale_ = y.mean(), y.std() or 1.0
+            y = (y - self.centre_) / self.scale_
+        trees_per_round = len(self.classes_) if self.n_classes and len(self.classes_) > 2 else 1
+        rounds = int(np.clip(150 // trees_per_round, 12, 60))
+        leaves = int(np.clip(np.sqrt(n_rows / trees_per_round) / 3, 4, 31))
+        shape = rounds, min(9 / rounds, 0.4), leaves, int(np.clip(n_rows // 15, 1, 20)), 0.5 if len(bins) > 16 else 1.0
+        fit = self._lightgbm if learner_name() == "LightGBM" else self._scikit_learn
+        features, gains = fit(_numbers(bins), y, trees_per_round, *shape)
+        # Splits on noise are many and small, and favour columns with many values, so the usual gain is taken off.
+        useful = np.maximum(gains - np.median(gains), 0) + 0.05 * gains if len(gains) else gains
+        self.gains_ = np.bincount(features, useful, len(bins)).astype(float)
+        return self
+
+    def _lightgbm(
+        self,
+        x: np.ndarray,
+        y: np.ndarray,
+        outputs: int,
+        rounds: int,
+        rate: float,
+        leaves: int,
+        leaf_rows: int,
+        share: float,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        import lightgbm
+
+        settings = {
+            "objective": "multiclass" if outputs > 1 else "binary" if self.n_classes else "regression",
+            "num_class": outputs,
+            "learning_rate": rate,
+            "num_leaves": leaves,
+            "min_data_in_leaf": leaf_rows,
+            "feature_fraction": share,
+            "lambda_l2": 5.0,
+            "min_data_in_bin": 1,
+            "enable_bundle": False,
+            "feature_pre_filter": False,
+            "bin_construct_sample_cnt": 20_000,
+            "force_col_wise": True,
+            "deterministic": True,
+            "metric": "none",
+            "seed": self.seed,
+            "num_threads": 1,  # tasks fill the cores, and OpenMP slows to a crawl when it must share one
+            "verbose": -1,
+        }
+        booster = lightgbm.train(settings, lightgbm.Dataset(x, y, params=settings), rounds, keep_training_booster=True)
+        self._outputs: Any = functools.partial(booster.predict, num_threads=1)
+        # The model's text is the only quick way to each split's gain.
+        features, gains = (
+            np.array(" ".join(re.findall(rf"^{key}=(.*)$", text, re.MULTILINE)).split(), float)
+            for text in [booster.model_to_string()]
+            for key in ("split_feature", "split_gain")
+        )
+        return features.astype(int), gains
+
+    def _scikit_learn(
+        self,
+        x: np.ndarray,
+        y: np.ndarray,
+        outputs: int,
+        rounds: int,
+        rate: float,
+        leaves: int,
+        leaf_rows: int,
+        share: float,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+        model = (HistGradientBoostingClassifier if self.n_classes else HistGradientBoostingRegressor)(
+            max_iter=rounds,
+            learning_rate=rate,
+            max_leaf_nodes=leaves,
+            min_samples_leaf=leaf_rows,
+            max_features=share,
+            l2_regularization=5.0,
+            early_stopping=False,
+            random_state=self.seed,
+        ).fit(np.nan_to_num(x), y)
+        self._outputs = lambda x: (model.predict_proba if self.n_classes else model.predict)(np.nan_to_num(x))
+        nodes = np.concatenate([tree.nodes for trees in model._predictors for tree in trees])
+        splits = nodes[nodes["is_leaf"] == 0]
+        return splits["feature_idx"].astype(int), splits["gain"]
+
+    def predict_proba(self, bins: np.ndarray) -> np.ndarray:
+        chances = self._outputs(_numbers(bins))
+        return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
+
+    def predict(self, bins: np.ndarray) -> np.ndarray:
+        if self.n_classes:
+            return self.classes_[self.predict_proba(bins).argmax(axis=1)]
+        return self._outputs(_numbers(bins)) * self.scale_ + self.centre_

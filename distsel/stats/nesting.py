@@ -1,0 +1,86 @@
+"""Which rows choose and which rows judge, so that no figure is measured on rows that helped to choose."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .sample import Sample
+from .sampling import deal_folds
+
+FOLDS = 5
+SCARCE_ROWS = 2500
+SCARCE_CLASS = 150
+AMPLE_ROWS = 30_000
+AMPLE_CLASS = 3000
+
+Parts = frozenset[int]
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Parts
+    test: int
+
+
+@dataclass(frozen=True)
+class Outer:
+    """A split that judges a choice, with the splits inside its training rows that make the choice."""
+
+    split: Split
+    inner: list[Split]
+
+
+@dataclass(frozen=True)
+class Nesting:
+    outers: list[Outer]
+    choosing: list[Split]  # the splits that make the final choice
+    own: Parts
+    judged_on: str
+    counts: np.ndarray  # rows by part and class; one column for a numeric target
+
+
+def refolded(sample: Sample, method: str, regression: bool, seed: int) -> Sample:
+    """With parts 0 to 4 as folds, and part 5 for rows that only train, or for validation data."""
+    if method == "time":
+        return sample
+    if method == "validation":
+        stratum = (np.zeros(len(sample.y)) if regression else sample.y).astype(np.uint16)
+        folds = deal_folds(stratum, np.zeros(stratum.max() + 1, np.int64), FOLDS, seed)
+        return replace(sample, part=np.where(sample.part == 0, folds, FOLDS))
+    return replace(sample, part=np.where(sample.part < len(sample.splits.test), sample.part % FOLDS, FOLDS))
+
+
+def nest(sample: Sample, method: str, regression: bool) -> Nesting | None:
+    """None if there are too few parts in which the target varies."""
+    counts = np.zeros((max(sample.splits.n_parts, FOLDS + 1), 1 if regression else sample.y.max() + 1), int)
+    np.add.at(counts, (sample.part, np.zeros_like(sample.part) if regression else sample.y), 1)
+    spare = sample.splits.n_parts - 1 if method == "time" else FOLDS
+    varied = [part for part, rows in enumerate(counts.sum(axis=1)) if rows and np.ptp(sample.y[sample.part == part])]
+    folds = [part for part in varied if part != spare]
+    own = frozenset(np.flatnonzero(counts.any(axis=1)).tolist()) - (
+        {spare} if method in ("time", "validation") else set()
+    )
+    n_rows, second_class = counts.sum(), np.sort(counts.sum(axis=0))[-2:][0]
+    if len(folds) < 2 or (method == "validation" and spare not in varied):
+        return None
+
+    def within(train: Parts, tests: list[int]) -> list[Split]:
+        if method == "time":
+            return [Split(frozenset(part for part in train if part < test), test) for test in tests if test > folds[0]]
+        return [Split(train - {test}, test) for test in tests if len(train & set(folds)) > 1]
+
+    if method in ("time", "validation") or (n_rows >= SCARCE_ROWS and second_class >= SCARCE_CLASS):
+        reserved = spare if method == "validation" else folds[-1]
+        split = within(own, [reserved])[0] if method == "time" else Split(own - {reserved}, reserved)
+        ample = n_rows >= AMPLE_ROWS and second_class >= AMPLE_CLASS
+        inner = within(split.train, [part for part in folds if part != reserved])[-2 if ample else -FOLDS :]
+        judged_on = {"time": "the latest rows", "validation": "the validation data"}.get(method, "reserved rows")
+        return Nesting([Outer(split, inner)], inner or [split], own, judged_on, counts)
+    # Each fold's choice is made by its two neighbours, so that neighbours share one elimination.
+    outers = [
+        Outer(Split(own - {test}, test), within(own - {test}, sorted({folds[at - 1], folds[(at + 1) % len(folds)]})))
+        for at, test in enumerate(folds)
+    ]
+    return Nesting(outers, [outer.split for outer in outers], own, "outer folds", counts)

@@ -1,0 +1,196 @@
+"""The step behind `auto`: boosted trees choose, and rows that they never saw judge the choice."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..engine.study import Study
+from ..stats.search import Curve, standard_error
+from ..stats.tails import corrected
+from . import warnings
+from .base import Drop, Outcome, Step, by_feature
+from .ranking import KeepBest
+from .wrappers import curve_table
+
+if TYPE_CHECKING:
+    from ..engine.boosted import Eliminations
+    from ..stats.elimination import Path
+    from ..stats.nesting import Nesting, Split
+
+FEWEST_ROWS = 30
+FEWEST_ROWS_FOR_NO_SIGNAL = 100
+SIGNAL_Z = 3.5
+
+
+class _Contest:
+    """The eliminations of one run, and the choices that follow from them. A choice is a place in a path's subsets."""
+
+    def __init__(self, study: Study, names: Sequence[str], k: int | None, runs: Eliminations, nesting: Nesting) -> None:
+        from ..stats.elimination import sizes_from
+
+        self.study, self.names, self.k, self.runs, self.nesting = study, names, k, runs, nesting
+        self.sizes = sizes_from(len(names), max(k or 1, len(runs.eliminator.forced)))
+        self._given = {"features": np.arange(len(names)), "with_rivals": k is not None}
+        inner = [split for outer in nesting.outers for split in outer.inner]
+        self.paths = runs.paths([*nesting.choosing, *inner], self._given | {"sizes": self.sizes})
+        self.choice = self.choose(nesting.choosing)
+
+    def scores(self, splits: Sequence[Split]) -> np.ndarray:
+        return np.nan_to_num(np.hstack([self.paths[split].scores for split in splits]))
+
+    def choose(self, splits: Sequence[Split]) -> int:
+        from ..stats import elimination
+
+        last = len(self.sizes) - 1
+        if not splits:
+            return last if self.k else 0
+        scores = self.scores(splits)
+        if self.k:
+            return last + int(scores[last:].mean(axis=1).argmax())
+        bounded = self.runs.eliminator.scorer.name in ("r2", "roc_auc")
+        related = int(np.mean([self.paths[split].n_related for split in splits]))
+        return elimination.smallest_without_loss(self.sizes, scores, 1.0 if bounded else abs(scores[0].mean()), related)
+
+    def conclude(self) -> tuple[np.ndarray, Path]:
+        """Each outer split's score with all columns and with the choice of its own training rows; the final path."""
+        outers = self.nesting.outers
+        choices = [self.choose(outer.inner) for outer in outers]
+        waiting = [outer.split for outer in outers if outer.split not in self.paths]
+        self.paths |= self.runs.paths(waiting, self._given | {"sizes": self.sizes[: max(choices) + 1]}, self._final())
+        judged = [self.paths[outer.split].scores[[0, choice], 0] for outer, choice in zip(outers, choices)]
+        return np.array(judged), self.paths[None]
+
+    def _final(self) -> dict[str, Any]:
+        """Eliminate on every sampled row, from the columns that any fold or the scores on all rows favour."""
+        size = self.sizes[min(self.choice, len(self.sizes) - 1)]
+        roomy = max((at for at, each in enumerate(self.sizes) if each >= 1.5 * size), default=0)
+        log_p = self.study.statistics(self.names, ["dependence"])["dependence_log10_p"].fillna(0).to_numpy()
+        favoured = [np.argsort(log_p, kind="stable")[:size]]
+        for path in self.paths.values():
+            favoured += [path.subsets[roomy], *path.subsets[len(self.sizes) :]]
+        pool = np.unique(np.concatenate(favoured))
+        sampled = self.nesting.counts.sum() < self.study.target.counts.sum()
+        return self._given | {
+            "train": self.nesting.own,
+            "features": pool,
+            "sizes": [len(pool), *(each for each in self.sizes if size <= each < len(pool))],
+            "all_rows": np.sqrt(-2 * math.log(10) * log_p[pool]) if sampled else None,
+        }
+
+    def agreement(self) -> np.ndarray:
+        return np.nanmean(np.hstack([self.paths[split].agreement for split in self.nesting.choosing]), axis=1)
+
+    def has_signal(self) -> bool:
+        from ..stats.elimination import chance_agreement
+
+        tested = self.nesting.counts[[split.test for split in self.nesting.choosing]].sum(axis=0)
+        noise = chance_agreement(tested) * math.sqrt(self.study.plan.setting.inflation)
+        p_values = self.study.statistics(self.names, ["dependence"])["dependence_p"].to_numpy(float)
+        return bool(self.agreement().max() > SIGNAL_Z * noise or (corrected(p_values, "fdr_bh") < 0.005).any())
+
+
+@dataclass(frozen=True)
+class BoostedTrees(Step):
+    """Eliminate by boosted trees over shrinking subsets of columns, on the sample.
+
+    With `k`, keep the best k together. Without it, keep the smallest set that loses nothing against all columns,
+    and more where the rows are too few to tell. The result's `evidence` is measured on rows that did not choose.
+    """
+
+    k: int | None = None
+
+    def __post_init__(self) -> None:
+        self.require_count("k", optional=True)
+
+    def check(self, study: Study) -> None:
+        from ..stats.scoring import Scorer
+
+        Scorer(study.options.scoring, study.target.regression)
+
+    def needs(self, study: Study, name: str) -> Collection[str]:
+        return ("dependence",)
+
+    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
+        from ..engine.boosted import Eliminations
+
+        runs = Eliminations(study, names) if study.target.counts.sum() >= FEWEST_ROWS else None
+        if runs is None or runs.overview.nesting is None:
+            rest = "the columns were ranked by their own scores" if self.k else "none was dropped on that ground"
+            study.warn(f"There are too few rows, or too few of a class, to compare sets of columns, so {rest}.")
+            return KeepBest("dependence", k=self.k).apply(study, names) if self.k else Outcome()
+        contest = _Contest(study, names, self.k, runs, runs.overview.nesting)
+        (judged, final), signal = contest.conclude(), contest.has_signal()
+        chosen = final.subsets[contest.choice - len(contest.sizes) - 2 if self.k else -1]
+        details = _details(contest, final, chosen)
+        if signal:
+            warnings.after_trees(study, contest.runs, contest.nesting, details, contest.sizes, contest.agreement())
+        dropped, kept = self._verdicts(contest, details, signal)
+        curve = Curve(np.array(contest.sizes), contest.scores(contest.nesting.choosing)[: len(contest.sizes)])
+        evidence = _evidence(contest, judged, signal, len(names) - len(dropped.keys() - set(study.options.keep)))
+        scores = details[["rank", "importance", "chosen_share"]]
+        return Outcome(
+            dropped, kept, scores, scores, curve_table(curve), evidence=evidence, n_rows=evidence["n_sample_rows"]
+        )
+
+    def _verdicts(
+        self, contest: _Contest, details: pd.DataFrame, signal: bool
+    ) -> tuple[dict[str, Drop], dict[str, str]]:
+        study, folds, size = contest.study, len(contest.nesting.choosing), int(details["chosen"].sum())
+        if not signal:
+            scarce = contest.nesting.counts.sum() < FEWEST_ROWS_FOR_NO_SIGNAL
+            then = (
+                "the choice is arbitrary"
+                if self.k
+                else "so few rows cannot rule any out"
+                if scarce
+                else "none was kept"
+            )
+            study.warn(
+                f"Found no signal: no set of columns predicts {study.target.name!r} better than chance, and {then}."
+            )
+            if not self.k:
+                return {} if scarce else dict.fromkeys(
+                    details.index, Drop("no set of columns does better than chance")
+                ), {}
+        places = {
+            row.Index: f"ranks {row.rank:,} of {len(details):,}, chosen in {round(row.chosen_share * folds)} of {folds} folds"
+            for row in details.itertuples()
+        }
+        why = f"outside the best {size:,}" if self.k else f"adds nothing to the best {size:,}"
+        return {name: Drop(f"{why}: {places[name]}") for name in details.index[~details["chosen"]]}, places
+
+
+def _details(contest: _Contest, final: Path, chosen: np.ndarray) -> pd.DataFrame:
+    features = np.arange(len(contest.names))
+    paths = [contest.paths[split] for split in contest.nesting.choosing]
+    lasted = np.mean([np.log(path.last_size) for path in paths], axis=0)
+    is_chosen = np.isin(features, chosen)
+    order = np.lexsort((lasted, -final.gains, np.where(final.last_size > 0, final.last_size, np.inf) * ~is_chosen))
+    share = np.mean([np.isin(features, path.subsets[contest.choice]) for path in paths], axis=0)
+    return by_feature(
+        contest.names, rank=np.argsort(order) + 1, importance=final.gains, chosen_share=share, chosen=is_chosen
+    )
+
+
+def _evidence(contest: _Contest, judged: np.ndarray, signal: bool, n_chosen: int) -> dict[str, Any]:
+    nesting = contest.nesting
+    return {
+        "metric": contest.runs.eliminator.scorer.name,
+        "score_all": judged[:, 0].mean(),
+        "score_chosen": judged[:, 1].mean(),
+        "difference_se": standard_error(judged[:, 1] - judged[:, 0]) if len(judged) > 1 else None,
+        "n_all": len(contest.names),
+        "n_chosen": n_chosen,
+        "judged_on": nesting.judged_on,
+        "n_judged_rows": nesting.counts[[outer.split.test for outer in nesting.outers]].sum(),
+        "n_sample_rows": nesting.counts[list(nesting.own)].sum(),
+        "n_folds": len(nesting.choosing),
+        "signal": signal,
+        "learner": contest.runs.overview.learner,
+    }
