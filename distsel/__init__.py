@@ -38,6 +38,7 @@ __all__ = [  # noqa: F405
     "Selector",
     "Sequential",
     "Warn",
+    "apply",
     "compare",
     "correlation",
     "load",

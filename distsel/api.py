@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from .engine.study import open_study
-from .options import Options
+from .options import Options, as_names
+from .results.applying import write_selected
 from .results.selection import Selection, load
 from .steps import learning, linear, tables
 from .steps.boosted import BoostedTrees
@@ -112,3 +114,19 @@ def compare(
     """
     with open_study(data, Options.of(target=target, **options)) as study:
         return learning.compare(study, subsets, estimator)
+
+
+def apply(
+    selection: Selection,
+    data: Any,
+    out: str | os.PathLike[str],
+    *,
+    passthrough: str | Sequence[str] = (),
+    overwrite: bool = False,
+    **options: Any,
+) -> tuple[int, list[str]]:
+    """Write the selected and derived columns as Parquet, in one pass on the workers. Returns the rows and the columns.
+
+    The target goes along where the data has it, as do `keep` and `passthrough`. Values are written as they are.
+    """
+    return write_selected(selection, data, os.fspath(out), as_names(passthrough), overwrite, Options.of(**options))

@@ -10,7 +10,7 @@ import click
 import distsel as ds
 
 from .errors import ClusterError
-from .flags import shared_flags
+from .flags import names_in, shared_flags
 from .redact import printable, without_secrets
 
 FAILED, BAD_INPUT = 1, 2
@@ -35,7 +35,7 @@ class Commands(click.Group):
 def main() -> None:
     """Say which columns of a table to keep for a model, and why.
 
-    DATA is a Parquet file, folder or glob. To see it work, run: distsel demo
+    DATA is a Parquet or CSV file, folder, glob or URL. To see it work, run: distsel demo
     """
 
 
@@ -59,7 +59,7 @@ def _select(data: Any, out: str | None, form: str, **keywords: Any) -> None:
         _show(selection.table, form)
     else:
         files = (
-            f"Saved in {without_secrets(out)}: selection.json, table.parquet"
+            f"Saved in {without_secrets(out)}: report.html, table.parquet, selection.json"
             if out
             else "Add --out DIR to save every column's verdict."
         )
@@ -103,13 +103,29 @@ def score(data: tuple[str, ...], metrics: tuple[str, ...], form: str, **keywords
 
 
 @main.command()
+@click.argument("result")
+@data_argument
+@click.option("--out", metavar="DIR", required=True, help="The folder for the Parquet files.")
+@click.option("--passthrough", metavar="A,B", multiple=True, help="More columns to write, such as a key.")
+@click.option("--overwrite", is_flag=True, help="Replace the Parquet files that the folder holds.")
+@shared_flags
+def apply(
+    result: str, data: tuple[str, ...], out: str, passthrough: tuple[str, ...], overwrite: bool, **keywords: Any
+) -> None:
+    """Write the selected and derived columns of DATA, and the target, as Parquet."""
+    selection = ds.load(result, keywords["storage_options"])
+    n_rows, names = ds.apply(selection, data, out, passthrough=names_in(passthrough), overwrite=overwrite, **keywords)
+    click.echo(f"Wrote {n_rows:,} rows and {len(names):,} columns to {printable(without_secrets(out))}")
+
+
+@main.command()
 @click.option(
     "--out", metavar="DIR", default="distsel-demo", show_default=True, help="Where the data and the result go."
 )
 def demo(out: str) -> None:
     """Write a dataset with planted signal, noise, copies and gaps, and select from it."""
+    from .data.listing import writing
     from .demo import TARGET, write_demo
-    from .results.storage import writing
 
     data, result = Path(out, "data"), Path(out, "result")
     with writing(out):

@@ -14,14 +14,19 @@ class ClusterError(DistselError):
     """The workers, not the input, stopped the run."""
 
 
+class UnknownNameError(DistselError):
+    name: object = None
+
+
 def unknown(what: str, name: object, known: Iterable[str]) -> DistselError:
     """The error for a name that is not among `known`, with the closest few as the remedy."""
     names = list(known)
     by_folded = {other.casefold(): other for other in names}
     close = [by_folded[match] for match in difflib.get_close_matches(str(name).casefold(), by_folded)]
-    if close:
-        return DistselError(f"There is no {what} {name!r}; did you mean {' or '.join(map(repr, close))}?")
-    return DistselError(f"There is no {what} {name!r}; choose from {few(names, 10)}.")
+    remedy = f"did you mean {' or '.join(map(repr, close))}?" if close else f"choose from {few(names, 10)}."
+    error = UnknownNameError(f"There is no {what} {name!r}; {remedy}")
+    error.name = name
+    return error
 
 
 def few(names: Iterable[object], most: int = 5) -> str:

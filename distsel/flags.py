@@ -31,7 +31,7 @@ def _literal(text: str) -> Any:
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
-def _names(texts: Sequence[str]) -> list[str]:
+def names_in(texts: Sequence[str]) -> list[str]:
     return [name for row in csv.reader(texts, skipinitialspace=True) for name in row if name]
 
 
@@ -68,7 +68,7 @@ def _settings(texts: Sequence[str]) -> dict[str, Any]:
 
 # How a keyword is typed: its placeholder, and the reader of a flag that can be repeated. Others take one value.
 REPEATED: dict[str, tuple[str, Callable[[Sequence[str]], Any]]] = {
-    **dict.fromkeys(["columns", "exclude", "keep", "categorical"], ("A,B", _names)),
+    **dict.fromkeys(["columns", "exclude", "keep", "categorical"], ("A,B", names_in)),
     **dict.fromkeys(["storage_options", "csv"], ("KEY=VALUE", _settings)),
     "where": ("CONDITION", _conditions),
     "missing": ("VALUE", _missing),

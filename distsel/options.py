@@ -52,7 +52,7 @@ class Options:
     cache: str | os.PathLike[str] | None = _keyword("A folder of finished work to reuse.")
     progress: bool = _keyword("Show progress: bars on a terminal, plain lines elsewhere.", False)
     storage_options: Mapping[str, Any] | None = _keyword("Passed to the file system.")
-    csv: Mapping[str, Any] | None = _keyword("delimiter, decimal, encoding, header, names or skip_rows.")
+    csv: Mapping[str, Any] | None = _keyword("delimiter, decimal, encoding, header, names, skip_rows or day_first.")
 
     def __post_init__(self) -> None:
         for name in ("columns", "exclude", "keep", "categorical"):

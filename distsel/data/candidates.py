@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from ..errors import few, require, unknown
+from ..errors import few, require
 from ..options import Options
 from .convert import missing_codes
 from .kinds import Field, is_text, unify
@@ -18,15 +18,6 @@ from .where import Where
 
 def candidates_of(source: Source, options: Options) -> list[str]:
     """The candidates, in the input's order."""
-    named = {f"{role} column": [name] for role, name in options.roles.items()} | {
-        "column": [*(options.columns or ()), *options.exclude, *options.keep, *options.categorical],
-        "where column": Where.parse(options.where).columns,
-        "column (in missing)": list(map(str, options.missing)) if isinstance(options.missing, Mapping) else [],
-    }
-    for what, names in named.items():
-        for name in names:
-            if name not in source.fields:
-                raise unknown(what, name, source.fields)
     require(source.pieces, f"There are no rows in {source.name}; check the path.")
     left_out = {*options.exclude, *options.roles.values()}
     clash = [name for name in options.keep if name in left_out]
@@ -55,7 +46,11 @@ def _with_validation(source: Source, validation: Source, used: list[str]) -> dic
     sides = (("the data", source), ("the validation data", validation))
     both = unify((label, pa.schema([(name, side.fields[name].type) for name in used])) for label, side in sides)
     return source.fields | {
-        name: replace(field, kind="categorical") if source.fields[name].kind == "categorical" else field
+        name: replace(
+            source.fields[name],
+            type=field.type,
+            kind=field.kind if pa.types.is_null(source.fields[name].type) else source.fields[name].kind,
+        )
         for name, field in both.items()
     }
 

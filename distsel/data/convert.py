@@ -66,7 +66,9 @@ def _text_column(array: pa.Array, with_names: bool) -> Column:
     names = {}
     if with_names:
         commonest = np.lexsort((keys, -np.bincount(codes[valid], minlength=len(keys))))[:NAMES_KEPT]
-        names = dict(zip(keys[commonest].tolist(), array.dictionary.take(commonest).to_pylist()))
+        names = dict(
+            zip(keys[commonest].tolist(), array.dictionary.cast(pa.large_string()).take(commonest).to_pylist())
+        )
     return Column(_looked_up(keys, codes), valid, names=names)
 
 
@@ -104,6 +106,8 @@ def typed(value: Any, field: Field) -> pa.Scalar | None:
     try:
         if is_text(field.type):
             return pa.scalar(str(value))
+        if field.spelling and str(value).lower() in (words := [word.lower() for word in field.spelling]):
+            return pa.scalar(bool(words.index(str(value).lower())))
         scalar = pa.scalar(value)
         if isinstance(value, str) and types.is_timestamp(field.type) and field.type.tz and not _has_zone(value):
             return pc.assume_timezone(scalar.cast(pa.timestamp(field.type.unit)), field.type.tz)
@@ -135,6 +139,8 @@ def value_names(keys: np.ndarray, field: Field, names: dict[int, str]) -> list[A
     if is_text(field.type) or not len(keys):
         return [names.get(key) for key in keys.tolist()]
     values = pa.array(values_of(np.ascontiguousarray(keys), held_as(field)))
+    if field.spelling:
+        return [field.spelling[int(value)] for value in values.to_pylist()]
     if types.is_temporal(field.type):
         return list(map(str, values.cast(f"int{field.type.bit_width}").view(field.type).to_pylist()))
     return values.cast(field.type).to_pylist()

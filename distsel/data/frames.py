@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from .kinds import unify
+from .naming import check_width
 from .source import Source
 
 PIECE_ROWS = 1 << 17
@@ -72,14 +73,25 @@ def arrow_of_pandas(frame: pd.DataFrame) -> pa.Table:
 
 
 def from_arrow(table: pa.Table, index_columns: Sequence[str] = ()) -> Source:
+    check_width("The frame", table.num_columns)
+    index_columns = [
+        *index_columns,
+        *(name for name in (table.schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)),
+    ]
     fields = unify([("The frame", table.schema)])
     pieces = [MemoryPiece(table.slice(start, PIECE_ROWS)) for start in range(0, table.num_rows, PIECE_ROWS)]
     return Source("a frame in memory", fields, pieces, uuid.uuid4().hex, tuple(index_columns), n_bytes=table.nbytes)
 
 
-def from_pandas(frame: pd.DataFrame) -> Source:
+def arrow_with_index(frame: pd.DataFrame) -> tuple[pa.Table, list[str]]:
+    """The frame's columns, then the named levels of its index; and those names."""
+    check_width("The frame", frame.shape[1])
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     table = arrow_of_pandas(frame)
     for name in levels:
         table = table.append_column(str(name), _arrow_array(frame.index.get_level_values(name).to_series()))
-    return from_arrow(table, list(map(str, levels)))
+    return table, list(map(str, levels))
+
+
+def from_pandas(frame: pd.DataFrame) -> Source:
+    return from_arrow(*arrow_with_index(frame))

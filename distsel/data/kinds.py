@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 from pyarrow import types
@@ -19,6 +20,8 @@ class Field:
     kind: Kind
     type: pa.DataType  # what the column is read as, from any file
     declared: bool = False  # stored as a category, not merely as text
+    stored: pa.DataType | None = None  # its type in the files, where they agree
+    spelling: tuple[str, str] | None = None  # of false and true, in a CSV
 
 
 def is_text(stored: pa.DataType) -> bool:
@@ -42,14 +45,21 @@ def field_of(stored: pa.DataType) -> Field:
     return Field("datetime" if types.is_temporal(stored) and not types.is_interval(stored) else "unsupported", stored)
 
 
+@functools.lru_cache(maxsize=256)
+def _stored_field(stored: pa.DataType) -> Field:
+    return replace(field_of(stored), stored=stored)
+
+
 def _widened(a: Field, b: Field) -> Field | None:
     """A field that holds the values of both, if there is one."""
     x, y = pair = a.type, b.type
     if types.is_null(x) or types.is_null(y):
         return a if types.is_null(y) else b
     kind = "categorical" if "categorical" in (a.kind, b.kind) else a.kind if a.kind == b.kind else "numeric"
+    if a is b:
+        return a
     if x == y or a.kind == b.kind == "unsupported":
-        return Field(kind, x, a.declared and b.declared)
+        return Field(kind, x, a.declared and b.declared, a.stored if a.stored == b.stored else None)
     whole = [types.is_integer(side) or types.is_boolean(side) for side in pair]
     if all(whole):
         return Field(
@@ -75,7 +85,7 @@ def unify(schemas: Iterable[tuple[str, pa.Schema]]) -> dict[str, Field]:
             if name in seen:
                 raise DistselError(f"{origin} has two columns named {name!r}; rename one of them.")
             seen.add(name)
-            field = field_of(stored)
+            field = _stored_field(stored)
             widened = field if name not in fields else _widened(fields[name], field)
             if widened is None:
                 raise DistselError(
@@ -90,8 +100,12 @@ def unify(schemas: Iterable[tuple[str, pa.Schema]]) -> dict[str, Field]:
 
 def conform(array: pa.ChunkedArray, field: Field) -> pa.ChunkedArray:
     """The array in the field's type. Text stays as it is stored, because a dictionary is the quick form."""
-    if array.type == field.type or (is_text(field.type) and types.is_dictionary(array.type)):
+    if array.type == field.type or (
+        is_text(field.type) and types.is_dictionary(array.type) and not types.is_string_view(array.type.value_type)
+    ):
         return array
+    if types.is_dictionary(array.type) and types.is_string_view(array.type.value_type):
+        return array.cast(pa.dictionary(pa.int32(), pa.string()))
     if types.is_dictionary(array.type):
         array = array.cast(array.type.value_type)
     if types.is_decimal(array.type) and types.is_floating(field.type):

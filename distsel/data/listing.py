@@ -7,8 +7,9 @@ import glob
 import hashlib
 import os
 import posixpath
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 from urllib.parse import unquote
@@ -18,15 +19,16 @@ import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
 
 from ..errors import DistselError, require
-from ..redact import without_secrets
+from ..redact import secrets_in, without_secrets
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+NOTES = re.compile(r"(readme|licen[cs]e)(\.\w+)?|.*(\.md|\.log|\.crc|_\$folder\$)", re.IGNORECASE)
 TABLE_FORMATS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
 
 @dataclass(frozen=True)
 class File:
-    path: str
+    path: str = field(repr=False)  # a URL can hold credentials
     size: int
     stamp: str  # changes when the file does
     keys: tuple[tuple[str, str | None], ...]
@@ -36,6 +38,9 @@ class File:
     def name(self) -> str:
         return self.path if self.system is None else without_secrets(self.system.unstrip_protocol(self.path))
 
+    def reading(self, remedy: str = "repair it or take it out of the data") -> contextlib.AbstractContextManager[None]:
+        return reading(self.name, remedy, secrets_in(self.path, getattr(self.system, "storage_options", {})))
+
     def open(self) -> pa.NativeFile:
         if self.system is None:
             return pa.OSFile(self.path)
@@ -44,15 +49,27 @@ class File:
 
 
 @contextlib.contextmanager
-def reading(name: str, remedy: str = "repair it or take it out of the data") -> Iterator[None]:
+def reading(name: str, remedy: str, secrets: Sequence[str] = ()) -> Iterator[None]:
     """Turn a failure to read into an error that names the file."""
     try:
         yield
     except (DistselError, MemoryError):
         raise
     except Exception as error:  # file systems raise their own libraries' errors, which share no base
-        cause = without_secrets(" ".join(str(error).split())).replace(". ", "; ").rstrip(".") or type(error).__name__
+        cause = (
+            without_secrets(" ".join(str(error).split()), secrets).replace(". ", "; ").rstrip(".")
+            or type(error).__name__
+        )
         raise DistselError(f"Cannot read {name} ({cause}); {remedy}.") from None
+
+
+@contextlib.contextmanager
+def writing(folder: str, remedy: str = "choose another folder") -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ImportError) as error:
+        cause = without_secrets(getattr(error, "strerror", None) or str(error))
+        raise DistselError(f"Cannot write to {without_secrets(folder)} ({cause}); {remedy}.") from None
 
 
 def _refuse_table_formats(root: str, paths: Sequence[str]) -> None:
@@ -71,13 +88,13 @@ def _is_data(relative: str) -> bool:
     """Writers mark their own files and folders with a leading dot or underscore."""
     *folders, name = relative.split("/")
     hidden_folder = any(folder.startswith((".", "_")) and "=" not in folder for folder in folders)
-    return not hidden_folder and not name.startswith((".", "_"))
+    return not hidden_folder and not name.startswith((".", "_", "~$")) and not NOTES.fullmatch(name)
 
 
 def _expand(location: str, storage_options: Mapping[str, Any]) -> tuple[Any, str | None, dict[str, dict[str, Any]]]:
     """The file system, the folder below which hive keys count, and each file's details."""
     shown = without_secrets(location)
-    with reading(shown, "check the address and storage_options"):
+    with reading(shown, "check the address and storage_options", secrets_in(location, storage_options)):
         system, path = fsspec.core.url_to_fs(location, **storage_options)
         system.invalidate_cache()
         if system.isfile(path):

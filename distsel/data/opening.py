@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import os
+import uuid
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -11,17 +15,23 @@ import pyarrow as pa
 from ..errors import DistselError, require
 from ..options import Options
 from ..redact import without_secrets
-from .frames import from_pandas
+from .csv.layout import is_csv
+from .csv.source import from_csv
+from .frames import arrow_with_index, from_arrow, from_pandas
 from .kinds import field_of
 from .listing import hive_keys, list_files
-from .parquet import from_parquet
-from .source import Mapper, Source
+from .naming import columns_to_read, resolved
+from .parquet import Footer, from_parquet, source_of
+from .small_files import from_small_files, worth_joining
+from .source import Source
+from .staging import Scratch, Workspace
 from .where import Where
 
+OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".orc", ".avro", ".feather", ".pkl")
 NO_MATCH = "No row matches where; loosen its conditions, and check their values' spelling."
 
 
-def _from_files(locations: list[str], options: Options, mapper: Mapper) -> Source:
+def _from_files(locations: list[str], options: Options, workspace: Workspace) -> Source:
     files = list_files(locations, options.storage_options or {})
     keys = hive_keys(files)
     arrays = {name: pa.chunked_array([values]) for name, values in keys.items()}
@@ -31,14 +41,73 @@ def _from_files(locations: list[str], options: Options, mapper: Mapper) -> Sourc
     files = [file for file, matches in zip(files, wanted) if matches]
     keys = {name: values.filter(wanted) for name, values in keys.items()}
     name = without_secrets(locations[0]) + (f" and {len(locations) - 1:,} more" if len(locations) > 1 else "")
-    return from_parquet(name, files, keys, mapper)
+
+    for file in files:
+        require(
+            not file.path.lower().endswith(OTHER_FORMATS),
+            f"{file.name} is neither Parquet nor CSV; save it as one of those.",
+        )
+    texts = [is_csv(file.path) or (bool(options.csv) and "parq" not in file.path.rpartition(".")[2]) for file in files]
+    if all(texts):
+        return from_csv(name, files, keys, options, workspace)
+    if any(texts):
+        both = f"{files[texts.index(True)].name} and {files[texts.index(False)].name}"
+        raise DistselError(
+            f"{name} holds both CSV and other files ({both}); choose one kind with a glob such as *.csv."
+        )
+    if worth_joining(files) and workspace.has_scratch():
+        return from_small_files(name, files, keys, options, workspace)
+    return from_parquet(name, files, keys, workspace.map)
 
 
-def open_source(data: Any, options: Options, mapper: Mapper) -> Source:
+def _stage_partition(frame: pd.DataFrame, scratch: Scratch) -> Footer:
+    return scratch.write(arrow_with_index(frame)[0], "a partition of the Dask frame")
+
+
+def _from_dask(frame: Any, options: Options, workspace: Workspace) -> Source:
+    index = [str(name) for name in frame._meta.index.names if name is not None and name not in frame.columns]
+    labels = {str(label): label for label in frame.columns}
+    read = columns_to_read(resolved(options, [*labels, *index]), labels)
+    stage = partial(_stage_partition, scratch=workspace.scratch("A Dask frame"))
+    source = source_of(
+        "a Dask frame",
+        workspace.map_partitions("Computing the frame", stage, frame[[labels[name] for name in read]]),
+        uuid.uuid4().hex,
+    )
+    fields = {name: source.fields.get(name) or field_of(pa.null()) for name in [*labels, *index]}
+    return replace(source, fields=fields, index_columns=tuple(index))
+
+
+def _from_batches(batches: Iterable[pa.RecordBatch], name: str, workspace: Workspace) -> Source:
+    """A stream can be read only once, and may not fit in memory."""
+    scratch, footers, waiting = workspace.scratch(name), [], []
+    for batch in batches:
+        waiting.append(batch)
+        if sum(each.get_total_buffer_size() for each in waiting) > workspace.task_bytes // 2:
+            footers.append(scratch.write(pa.Table.from_batches(waiting), name))
+            waiting = []
+    footers += [scratch.write(pa.Table.from_batches(waiting), name)] if waiting else []
+    require(footers, f"There are no rows in {name}; check how it was made.")
+    return source_of(name, footers, uuid.uuid4().hex)
+
+
+def open_source(data: Any, options: Options, workspace: Workspace) -> Source:
+    """Frames of other libraries are recognised by what they can do, so that none needs importing."""
     if isinstance(data, pd.DataFrame):
         return from_pandas(data)
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return from_arrow(pa.Table.from_batches([data]) if isinstance(data, pa.RecordBatch) else data)
+    if hasattr(data, "to_delayed") and hasattr(data, "columns"):
+        return _from_dask(data, options, workspace)
+    if hasattr(data, "collect_batches"):
+        batches = (batch for part in data.collect_batches() for batch in part.to_arrow().to_batches())
+        return _from_batches(batches, "a lazy Polars frame", workspace)
+    if hasattr(data, "to_arrow") and hasattr(data, "columns"):
+        return from_arrow(data.to_arrow())
+    if hasattr(data, "to_batches") or isinstance(data, pa.RecordBatchReader):
+        return _from_batches(data.to_batches() if hasattr(data, "to_batches") else data, "an Arrow stream", workspace)
     locations = list(data) if isinstance(data, list | tuple) else [data]
     if locations and all(isinstance(location, str | os.PathLike) for location in locations):
         require(all(map(os.fspath, locations)), "The path to the data is empty; give a file, folder, glob or URL.")
-        return _from_files(list(map(os.fspath, locations)), options, mapper)
+        return _from_files(list(map(os.fspath, locations)), options, workspace)
     raise DistselError(f"Cannot read data from a {type(data).__name__}; pass a path, a list of paths or a data frame.")

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .kinds import field_of, is_text, unify
-from .listing import File, fingerprint, reading
+from .listing import File, fingerprint
+from .naming import check_width
 from .source import Mapper, Source
 
 PIECE_ROWS = 1 << 18
 FILES_PER_TASK = 32
 FILES_KEPT_OPEN = 64
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
-def _reader(file: File, **options: Any) -> pq.ParquetReader:
+def open_reader(file: File, **options: Any) -> pq.ParquetReader:
     # ParquetFile would walk every column in Python at each open, and it reads "a.b" as a struct's field.
     reader = pq.ParquetReader()
     # Spark's INT96 times overflow nanoseconds past the year 2262.
@@ -26,8 +29,12 @@ def _reader(file: File, **options: Any) -> pq.ParquetReader:
     return reader
 
 
-def _leaves(reader: pq.ParquetReader) -> dict[str, int]:
-    return {path[0]: index for index, path in enumerate(reader.column_paths) if len(path) == 1}
+def _leaves(reader: pq.ParquetReader) -> dict[str, list[int]]:
+    """The stored columns behind each name: one, unless it is nested."""
+    leaves: dict[str, list[int]] = {}
+    for index, path in enumerate(reader.column_paths):
+        leaves.setdefault(path[0], []).append(index)
+    return leaves
 
 
 @dataclass(frozen=True)
@@ -42,36 +49,36 @@ class ParquetPiece:
     def remote(self) -> bool:
         return self.file.system is not None
 
-    def _open(self, opened: dict[Any, Any], streaming: bool) -> tuple[pq.ParquetReader, dict[str, int]]:
+    def _open(self, opened: dict[Any, Any], streaming: bool) -> tuple[pq.ParquetReader, dict[str, list[int]]]:
         key = self.file.path, streaming
         if key not in opened:
             if len(opened) >= FILES_KEPT_OPEN:
                 opened.popitem()  # tasks go round their files in order, so the newest is needed last
             buffer_size = (1 << 20 if self.remote else 1 << 16) if streaming else 0
             pre_buffer = self.remote and not streaming
-            reader = _reader(
+            reader = open_reader(
                 self.file, read_dictionary=self.dictionaries, buffer_size=buffer_size, pre_buffer=pre_buffer
             )
             opened[key] = reader, _leaves(reader)
         return opened[key]
 
-    def _with_keys(self, table: pa.Table, names: Sequence[str], leaves: dict[str, int]) -> pa.Table:
+    def _with_keys(self, table: pa.Table, names: Sequence[str], leaves: dict[str, list[int]]) -> pa.Table:
         for name in names:
             if name in self.keys and name not in leaves:
                 table = table.append_column(name, pa.repeat(self.keys[name], table.num_rows))
         return table
 
     def read(self, names: Sequence[str], opened: dict[Any, Any]) -> pa.Table:
-        with reading(self.file.name):
+        with self.file.reading():
             reader, leaves = self._open(opened, streaming=False)
-            wanted = [leaves[name] for name in names if name in leaves]
+            wanted = [leaf for name in names for leaf in leaves.get(name, ())]
             table = reader.read_row_groups(self.groups, column_indices=wanted, use_threads=False)
             return self._with_keys(table, names, leaves)
 
     def stream(self, names: Sequence[str], batch_rows: int, opened: dict[Any, Any]) -> Iterator[pa.Table]:
-        with reading(self.file.name):
+        with self.file.reading():
             reader, leaves = self._open(opened, streaming=True)
-            wanted = [leaves[name] for name in names if name in leaves]
+            wanted = [leaf for name in names for leaf in leaves.get(name, ())]
             for batch in reader.iter_batches(batch_rows, self.groups, column_indices=wanted, use_threads=False):
                 yield self._with_keys(pa.Table.from_batches([batch]), names, leaves)
 
@@ -79,8 +86,9 @@ class ParquetPiece:
         return self
 
 
-@dataclass(frozen=True)
-class Footer:
+class Footer(NamedTuple):
+    file: File
+    origin: str  # the file to name in errors, which differs for a temporary one
     schema: pa.Schema | None  # None where it is the same as the previous file's
     group_rows: list[int]
     dictionaries: tuple[int, ...]
@@ -100,16 +108,21 @@ def _coded_text(metadata: pq.FileMetaData, candidates: Sequence[int]) -> tuple[i
 def _footers(files: Sequence[File]) -> list[Footer]:
     footers, previous, texts = [], None, []
     for file in files:
-        with reading(file.name):
-            reader = _reader(file)
+        with file.reading():
+            reader = open_reader(file)
             schema, metadata = reader.schema_arrow, reader.metadata
         changed = previous is None or not schema.equals(previous)
         if changed:
             leaves, previous = _leaves(reader), schema
-            texts = [leaves[column.name] for column in schema if is_text(field_of(column.type).type)]
+            kinds = {stored: is_text(field_of(stored).type) for stored in set(schema.types)}
+            texts = [leaves[name][0] for name, stored in zip(schema.names, schema.types) if kinds[stored]]
         rows = [metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)]
-        footers.append(Footer(schema if changed else None, rows, _coded_text(metadata, texts)))
+        footers.append(Footer(file, file.name, schema if changed else None, rows, _coded_text(metadata, texts)))
     return footers
+
+
+def footer_of(file: File) -> Footer:
+    return _footers([file])[0]
 
 
 def _runs(group_rows: Sequence[int]) -> Iterator[tuple[tuple[int, ...], int]]:
@@ -127,22 +140,30 @@ def _runs(group_rows: Sequence[int]) -> Iterator[tuple[tuple[int, ...], int]]:
         yield tuple(run), size
 
 
-def from_parquet(name: str, files: Sequence[File], keys: dict[str, pa.Array], mapper: Mapper) -> Source:
-    batches = [files[start : start + FILES_PER_TASK] for start in range(0, len(files), FILES_PER_TASK)]
-    footers = [footer for batch in mapper("Reading footers", _footers, batches) for footer in batch]
-    schemas = [(file.name, footer.schema) for file, footer in zip(files, footers) if footer.schema is not None]
+def source_of(name: str, footers: Sequence[Footer], stamp: str, keys: Mapping[str, pa.Array] | None = None) -> Source:
+    """`keys` has a row for each footer."""
+    keys, schemas = keys or {}, []
+    for footer in footers:
+        if footer.schema is not None and not (schemas and footer.schema.equals(schemas[-1][1])):
+            check_width(footer.origin, len(footer.schema))
+            schemas.append((footer.origin, footer.schema))
     stored = {column for _, schema in schemas for column in schema.names}
     key_schema = pa.schema([(key, values.type) for key, values in keys.items() if key not in stored])
     pieces = [
-        ParquetPiece(file, groups, n_rows, {key: values[index] for key, values in keys.items()}, footer.dictionaries)
-        for index, (file, footer) in enumerate(zip(files, footers))
+        ParquetPiece(
+            footer.file, groups, n_rows, {key: values[index] for key, values in keys.items()}, footer.dictionaries
+        )
+        for index, footer in enumerate(footers)
         for groups, n_rows in _runs(footer.group_rows)
     ]
-    indexes = {
-        column
-        for _, schema in schemas
-        for column in (schema.pandas_metadata or {}).get("index_columns", ())
-        if isinstance(column, str)
-    }
+    listed = (column for _, schema in schemas for column in (schema.pandas_metadata or {}).get("index_columns", ()))
+    unnamed = (column for column in stored if UNNAMED_INDEX.fullmatch(column))
+    indexes = tuple({*(column for column in listed if isinstance(column, str)), *unnamed})
     fields = unify([*schemas, ("the folder names", key_schema)])
-    return Source(name, fields, pieces, fingerprint(files), tuple(indexes), n_bytes=sum(file.size for file in files))
+    return Source(name, fields, pieces, stamp, indexes, n_bytes=sum(footer.file.size for footer in footers))
+
+
+def from_parquet(name: str, files: Sequence[File], keys: Mapping[str, pa.Array], mapper: Mapper) -> Source:
+    batches = [files[start : start + FILES_PER_TASK] for start in range(0, len(files), FILES_PER_TASK)]
+    footers = [footer for batch in mapper("Reading footers", _footers, batches) for footer in batch]
+    return source_of(name, footers, fingerprint(files), keys)

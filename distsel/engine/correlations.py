@@ -12,6 +12,7 @@ from dask.delayed import Delayed
 
 from ..data.plan import Plan
 from ..data.reading import Block, column_bytes
+from ..errors import require
 from ..stats.comoments import Tile, may_exceed
 from ..stats.metrics import TIE
 from ..stats.pairs import PairMoments
@@ -21,6 +22,7 @@ from .sizing import chunks, even_chunks, runs_of, task_count
 WIDEST_TILE = 1024
 TILE_CELL_BYTES = 200  # for each pair: its sums, its moments and what merging them takes
 NARROW_TILE = 128
+MOST_IN_A_MATRIX = 20_000
 LARGEST_TILE_READ = 1 << 30
 CHEAP_PRODUCTS = 1 << 28
 
@@ -137,6 +139,10 @@ class Products:
         return nodes, steps
 
     def matrix(self) -> np.ndarray:
+        require(
+            len(self.names) <= MOST_IN_A_MATRIX,
+            f"A correlation table takes at most {MOST_IN_A_MATRIX:,} columns, not {len(self.names):,}; choose some with columns, or use DropCorrelated, which has no such limit.",
+        )
         tiles, matrix = self._tiles(), np.empty((len(self.names), len(self.names)))
         if not tiles:
             return matrix

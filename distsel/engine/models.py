@@ -73,7 +73,7 @@ class Models:
             for run in runs_of(blocks, task_count(len(names) * study.n_rows, self.runner.threads)):
                 given = {"names": self.names, "strata": strata, "counts": counts, "at_once": at_once}
                 steps.append(task(draw, node, blocks=narrowed(study.plan, run, names), **given))
-        sample = task(assemble, node, *steps)
+        sample = task(assemble, node, *steps, as_written=for_fitted_model)
         if for_fitted_model and not target.regression:
             sample = task(_with_classes, sample, classes=target.classes)
         self.sample = self.runner.hold("Sampling rows", sample, steps)

@@ -124,9 +124,6 @@ class Runner:
             f"{what} would take {needed} of memory, and a task has {room}; {remedy}, or raise memory_limit.",
         )
 
-    def map(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        return self.run(label, [task(_call, call=partial(function, item)) for item in items])
-
     def _on_threads(
         self, outputs: Sequence[Delayed], steps: Sequence[Delayed], advance: Callable[[], None]
     ) -> list[Any]:
@@ -154,10 +151,6 @@ class Runner:
         except BaseException:
             cancel(self.client, futures)
             raise
-
-
-def _call(call: Callable[[], Any]) -> Any:
-    return call()
 
 
 def _active_client() -> Any:

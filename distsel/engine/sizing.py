@@ -18,10 +18,12 @@ MOST_CELLS = 1 << 27
 TASKS_PER_THREAD = 2
 
 
-def task_count(cells: int, threads: int) -> int:
+def task_count(cells: int, threads: int, effort: int = 1) -> int:
     filling = TASKS_PER_THREAD * threads
     return max(
-        1, min(cells // FEWEST_CELLS, filling), math.ceil(cells / MOST_CELLS / threads) * threads * (cells > MOST_CELLS)
+        1,
+        min(effort * cells // FEWEST_CELLS, filling),
+        math.ceil(cells / MOST_CELLS / threads) * threads * (cells > MOST_CELLS),
     )
 
 

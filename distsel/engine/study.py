@@ -12,9 +12,11 @@ import pandas as pd
 
 from ..data.candidates import candidates_of, catalog_of
 from ..data.derived import Derived
+from ..data.naming import columns_to_read, resolved
 from ..data.opening import open_source
 from ..data.plan import Plan
 from ..data.reading import blocks_of
+from ..data.staging import Workspace
 from ..data.target import Target
 from ..errors import DistselError
 from ..options import Options
@@ -27,13 +29,23 @@ from .models import Models, check_sample
 from .runner import Runner, open_runner
 from .summaries import WHOLE_COLUMN_BYTES, Found, summarise
 from .survey import survey
+from .workspace import TemporaryWorkspace
 
 
 class Study:
-    def __init__(self, data: Any, options: Options, runner: Runner) -> None:
-        self.options, self.runner = options, runner
-        self.source = open_source(data, options, runner.map)
-        validation = None if options.validation is None else open_source(options.validation, options, runner.map)
+    def __init__(self, data: Any, options: Options, runner: Runner, workspace: Workspace) -> None:
+        self.source = open_source(data, options, workspace)
+        self.options, self.runner = (options := resolved(options, self.source.fields)), runner
+        validation = None
+        if options.validation is not None:
+            used = [
+                name
+                for name in columns_to_read(options, self.source.fields)
+                if name not in self.source.index_columns and name not in (options.groups, options.time)
+            ]
+            validation = open_source(
+                options.validation, replace(options, columns=used, exclude=(), groups=None, time=None), workspace
+            )
         self.candidates = candidates_of(self.source, options)
         catalog = catalog_of(self.source, validation, self.candidates, options)
         plan = Plan(catalog, runner.read_bytes, options.random_state)
@@ -146,9 +158,13 @@ class Study:
         catalog = self.plan.catalog
         while name in catalog.fields and catalog.derived.get(name) != column:
             name += "_"
+        self.add(name, column)
+        return name
+
+    def add(self, name: str, column: Derived) -> None:
+        catalog = self.plan.catalog
         fields, derived = catalog.fields | {name: column.field}, catalog.derived | {name: column}
         self.plan = replace(self.plan, catalog=replace(catalog, fields=fields, derived=derived))
-        return name
 
 
 def _among(names: Sequence[str], known: Sequence[str]) -> bool:
@@ -158,5 +174,5 @@ def _among(names: Sequence[str], known: Sequence[str]) -> bool:
 
 @contextlib.contextmanager
 def open_study(data: Any, options: Options) -> Iterator[Study]:
-    with open_runner(options) as runner:
-        yield Study(data, options, runner)
+    with open_runner(options) as runner, contextlib.closing(TemporaryWorkspace(runner, options)) as workspace:
+        yield Study(data, options, runner, workspace)

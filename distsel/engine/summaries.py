@@ -125,7 +125,8 @@ def _row_pass(
 def _column_pass(
     runner: Runner, node: Delayed, plan: Plan, blocks: Sequence[Block], needs: Needs, wanted: Wanted
 ) -> list[Delayed]:
-    n_tasks = task_count(len(needs) * sum(block.n_rows for block in blocks), runner.threads)
+    effort = 64 if "paired" in _joint(needs) else 4  # sorting costs more than reading, and neighbours far more
+    n_tasks = task_count(len(needs) * sum(block.n_rows for block in blocks), runner.threads, effort)
     by_type = sorted(
         needs, key=lambda name: str(plan.catalog.fields[name].type)
     )  # dealt round, so that tasks cost alike

@@ -2,28 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import fsspec
 
-from ..data.listing import reading
-from ..errors import DistselError, require
+from ..data.listing import reading, writing
+from ..errors import require
 from ..redact import without_secrets
 
 MANIFEST = "selection.json"
-
-
-@contextlib.contextmanager
-def writing(folder: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        cause = without_secrets(error.strerror or str(error))
-        raise DistselError(f"Cannot write to {without_secrets(folder)} ({cause}); choose another folder.") from None
 
 
 def check_writable(folder: str, storage_options: Mapping[str, Any] | None) -> None:

@@ -64,6 +64,9 @@ def transform(frame: Any, names: Sequence[str], derived: Mapping[str, Derived]) 
     labels = {str(label): label for label in _labels(frame)}
     derived = {name: derived[name] for name in names if name in derived}
     stored = list(dict.fromkeys(derived[name].source if name in derived else name for name in names))
+    labels = {
+        name.strip(): label for name, label in labels.items() if name.strip() in stored
+    } | labels  # a CSV's padding
     absent = [name for name in stored if name not in labels]
     require(not absent, f"The frame lacks {few(absent)}; pass one with the columns that the selection was made on.")
     if hasattr(frame, "iloc"):

@@ -1,0 +1,1 @@
+"""CSV files as people save and type them, parsed once into temporary Parquet."""

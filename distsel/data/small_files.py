@@ -1,0 +1,93 @@
+"""Many small Parquet files are joined once, since each later pass would pay more to open them than to read them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from ..options import Options
+from .listing import File, fingerprint, reading
+from .parquet import Footer, open_reader, source_of
+from .source import Source
+from .staging import Scratch, Workspace
+from .where import Where
+
+MANY_FILES = 200
+SMALL_BYTES = 2 << 20
+MOST_BYTES = 16 << 30
+
+Keyed = tuple[File, Mapping[str, pa.Scalar]]
+
+
+def worth_joining(files: Sequence[File]) -> bool:
+    return len(files) >= MANY_FILES and sum(file.size for file in files) <= min(SMALL_BYTES * len(files), MOST_BYTES)
+
+
+def _folded(names: Collection[str]) -> set[str]:
+    return {name.strip().casefold() for name in names}
+
+
+def _wanted(schema: pa.Schema, options: Options) -> list[str]:
+    """As `columns_to_read`, but before the names can be checked, so it errs on the side of reading."""
+    needed = _folded(
+        [*options.roles.values(), *options.keep, *(options.columns or ()), *Where.parse(options.where).columns]
+    )
+    return [
+        name
+        for name in schema.names
+        if name.strip().casefold() in needed or (options.columns is None and name not in options.exclude)
+    ]
+
+
+def _join(run: Sequence[Keyed], options: Options, scratch: Scratch, most_bytes: int) -> list[Footer]:
+    footers: list[Footer] = []
+    waiting: list[tuple[Keyed, pa.Table]] = []
+    schema, leaves, size = pa.schema([]), [], 0
+
+    def flush() -> None:
+        table = pa.concat_tables([table for _, table in waiting])
+        files = np.repeat(np.arange(len(waiting)), [len(table) for _, table in waiting])
+        whole = schema
+        for key in (key for key in waiting[0][0][1] if key not in schema.names):
+            values = pa.array([keys[key] for (_, keys), _ in waiting], waiting[0][0][1][key].type).take(files)
+            table, whole = table.append_column(key, values), whole.append(pa.field(key, values.type))
+        footers.append(scratch.write(table, waiting[0][0][0].name)._replace(schema=whole))
+        waiting.clear()
+
+    for keyed in run:
+        with reading(keyed[0].name):
+            reader = open_reader(keyed[0], pre_buffer=True)
+            own = reader.schema_arrow
+            if waiting and (size > most_bytes or not own.equals(schema)):
+                flush()
+            if not waiting:
+                schema, wanted, size = own, set(_wanted(own, options) or own.names[:1]), 0
+                leaves = [leaf for leaf, path in enumerate(reader.column_paths) if path[0] in wanted]
+            waiting.append((keyed, reader.read_all(leaves, use_threads=False)))
+            size += waiting[-1][1].get_total_buffer_size()
+    flush()
+    return footers
+
+
+def from_small_files(
+    name: str, files: Sequence[File], keys: Mapping[str, pa.Array], options: Options, workspace: Workspace
+) -> Source:
+    keyed = [(file, {key: values[at] for key, values in keys.items()}) for at, file in enumerate(files)]
+    run_of = np.cumsum([file.size for file in files]) // workspace.task_bytes
+    runs = [[each for _, each in run] for _, run in itertools.groupby(zip(run_of, keyed), lambda pair: pair[0])]
+    join = partial(
+        _join,
+        options=replace(options, client=None, validation=None, scoring=None),
+        scratch=workspace.scratch("small files"),
+        most_bytes=workspace.task_bytes,
+    )
+    return source_of(
+        name,
+        [footer for footers in workspace.map("Joining small files", join, runs) for footer in footers],
+        fingerprint(files),
+    )

@@ -1,0 +1,73 @@
+"""What the engine lends to a source while it opens: tasks, and a temporary folder that all of them can reach."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+import uuid
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import dask
+import fsspec
+
+from ..data.listing import writing
+from ..data.staging import Scratch
+from ..errors import require
+from ..options import Options
+from .runner import Runner, task
+
+
+def _call(*partition: Any, call: Callable[..., Any]) -> Any:
+    return call(*partition)
+
+
+class TemporaryWorkspace:
+    def __init__(self, runner: Runner, options: Options) -> None:
+        self._runner, self._options = runner, options
+        self._scratch: Scratch | None = None
+        self._shared = False
+
+    @property
+    def task_bytes(self) -> int:
+        return self._runner.read_bytes
+
+    def map(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        return self._runner.run(label, [task(_call, call=partial(function, item)) for item in items])
+
+    def map_partitions(self, label: str, function: Callable[[Any], Any], frame: Any) -> list[Any]:
+        with dask.config.set({"optimization.tune.active": False}):  # or it would join partitions past their size
+            partitions = frame.to_delayed()
+        return self._runner.run(label, [task(_call, partition, call=function) for partition in partitions])
+
+    def has_scratch(self) -> bool:
+        if self._scratch is None:
+            self._scratch, client = self._made(), self._runner.client
+            local = self._scratch.system is None
+            self._shared = client is None or not local or all(client.run(os.path.isdir, self._scratch.path).values())
+        return self._shared
+
+    def _made(self) -> Scratch:
+        root = os.fspath(self._options.cache or dask.config.get("temporary-directory", None) or tempfile.gettempdir())
+        with writing(root, "point cache or Dask's temporary-directory elsewhere"):
+            system, path = fsspec.core.url_to_fs(root, **self._options.storage_options or {})
+            if "file" not in system.protocol:
+                return Scratch(f"{path}/distsel-{uuid.uuid4().hex}", system)
+            os.makedirs(path, exist_ok=True)
+            return Scratch(tempfile.mkdtemp(prefix="distsel-", dir=path))
+
+    def scratch(self, purpose: str) -> Scratch:
+        require(
+            self.has_scratch(),
+            f"Reading {purpose} takes a temporary folder that the workers share with this process; set cache to a "
+            "shared folder or a URL, or save the data as Parquet first.",
+        )
+        assert self._scratch
+        return self._scratch
+
+    def close(self) -> None:
+        if self._scratch:
+            with contextlib.suppress(OSError):
+                (self._scratch.system or fsspec.filesystem("file")).rm(self._scratch.path, recursive=True)

@@ -1,0 +1,43 @@
+"""The pass that writes columns out as Parquet."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..data.listing import writing
+from ..data.plan import Plan
+from ..data.reading import Block
+from .runner import shared, task
+from .sizing import narrowed, runs_of, task_count
+from .study import Study
+
+
+def _write(plan: Plan, blocks: Sequence[Block], names: Sequence[str], system: Any, path: str) -> None:
+    reader, schema = plan.reader(), pa.schema([(name, plan.catalog.fields[name].type) for name in names])
+    with writing(path), system.open(path, "wb") as sink, pq.ParquetWriter(sink, schema) as writer:
+        for block in blocks:
+            for batch in reader.batches(block, names, 2 * len(names)):
+                writer.write_table(pa.table(batch.arrays(names)).cast(schema))
+
+
+def write_columns(study: Study, names: Sequence[str], system: Any, folder: str) -> list[str]:
+    """Write the rows in order, each column in the type that it is stored in. Returns the files' names."""
+    catalog = study.plan.catalog
+    as_stored = {
+        name: replace(field, type=field.stored) for name in names if (field := catalog.fields[name]).stored is not None
+    }
+    plan = replace(study.plan, catalog=replace(catalog, fields=catalog.fields | as_stored))
+    runs = runs_of(study.blocks, task_count(4 * len(names) * study.n_rows, study.runner.threads))
+    node, files = shared(plan), [f"part-{index:06}.parquet" for index in range(len(runs))]
+    given = {"names": names, "system": system}
+    tasks = [
+        task(_write, node, blocks=narrowed(plan, run, names), path=f"{folder}/{file}", **given)
+        for run, file in zip(runs, files)
+    ]
+    study.runner.run("Writing", tasks)
+    return files
