@@ -41,6 +41,8 @@ __all__ = [  # noqa: F405
     "apply",
     "compare",
     "correlation",
+    "diff",
+    "dry_run",
     "load",
     "permutation_importance",
     "profile",

@@ -9,21 +9,33 @@ from typing import Any
 import pandas as pd
 
 from .engine.study import open_study
+from .errors import require
 from .options import Options, as_names
 from .results.applying import write_selected
+from .results.diff import diff
 from .results.selection import Selection, load
 from .steps import learning, linear, tables
 from .steps.boosted import BoostedTrees
 from .steps.derive import DateParts, MissingIndicators, OneHot
 from .steps.filters import DropConstant, DropDates, DropDuplicates, DropIdentifiers, DropLowVariance, DropMissing
+from .steps.forecast import forecast
+from .steps.jobs import is_job_file, with_job
 from .steps.linear import MRMR, DropCollinear, Lasso
 from .steps.ranking import KeepBest, KeepSignificant
-from .steps.recipes import recipe_of
+from .steps.recipes import Recipe, recipe_of
 from .steps.redundancy import DropCorrelated
 from .steps.running import run_recipe
 from .steps.tables import Score
 from .steps.warnings import Warn
 from .steps.wrappers import FromModel, Permutation, Recursive, Sequential
+
+
+def _selection_call(data: Any, keywords: dict[str, Any]) -> tuple[Any, Recipe, Options]:
+    given = with_job(keywords | {"data": data})
+    require("data" in given, "Name the data: a file, folder, glob or URL, or a job's TOML file that does.")
+    if is_job_file(keywords["recipe"]):
+        given.pop("out", None)  # only the command line saves by itself
+    return given.pop("data"), recipe_of(given.pop("recipe", "auto"), given.pop("k", None)), Options.of(**given)
 
 
 def select(
@@ -35,9 +47,21 @@ def select(
     in one pass, exactly up to `exact_rows`, and treat being missing as information. "screen" then reads each column
     at most once more; "auto" draws a sample of `max_rows`, on which boosted trees choose.
     """
-    chosen = recipe_of(recipe, k)
-    with open_study(data, Options.of(target=target, **options)) as study:
+    data, chosen, keywords = _selection_call(data, options | {"target": target, "recipe": recipe, "k": k})
+    with open_study(data, keywords) as study:
         return run_recipe(study, chosen)
+
+
+def dry_run(
+    data: Any, target: str | None = None, *, recipe: Any = "auto", k: int | None = None, **options: Any
+) -> pd.DataFrame:
+    """The passes that `select` would make, with their tasks, file opens, bytes and memory, from Parquet's footers.
+
+    The figures are estimates, and upper ones: they take it that every row matches and that no column is dropped.
+    """
+    data, chosen, keywords = _selection_call(data, options | {"target": target, "recipe": recipe, "k": k})
+    with open_study(data, keywords, dry=True) as study:
+        return forecast(study, chosen)
 
 
 def profile(data: Any, **options: Any) -> pd.DataFrame:

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import logging
+import os
+import signal
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +14,10 @@ import click
 import distsel as ds
 
 from .errors import ClusterError
-from .flags import names_in, shared_flags
+from .flags import names_in, shared_flags, storage_flag, with_defaults
 from .redact import printable, without_secrets
 
-FAILED, BAD_INPUT = 1, 2
+FAILED, BAD_INPUT, GATE_FAILED = 1, 2, 3
 
 data_argument = click.argument("data", nargs=-1, required=True)
 format_flag = click.option(
@@ -23,11 +27,24 @@ format_flag = click.option(
 
 class Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
+        if threading.current_thread() is threading.main_thread():
+            usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            context.call_on_close(lambda: signal.signal(signal.SIGTERM, usual))
         try:
             return super().invoke(context)
         except ds.DistselError as error:
-            click.echo(f"Error: {printable(str(error))}", err=True)
+            _complain(str(error))
             context.exit(FAILED if isinstance(error, ClusterError) else BAD_INPUT)
+        except KeyboardInterrupt:
+            _complain("Interrupted; the tasks were cancelled, and any earlier result is as it was.")
+            os._exit(FAILED)  # everything is cleaned up by now, and Python would wait for threads in mid-task
+
+
+def _complain(message: str) -> None:
+    if click.get_current_context().meta.get("json_logs"):
+        logging.getLogger("distsel").error(message)
+    else:
+        click.echo(f"Error: {printable(message)}", err=True)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -51,6 +68,8 @@ def _select(data: Any, out: str | None, form: str, **keywords: Any) -> None:
     if out:
         storage.check_writable(out, keywords.get("storage_options"))
     selection = ds.select(data, **keywords)
+    for warning in selection.warnings if click.get_current_context().meta.get("json_logs") else ():
+        logging.getLogger("distsel").warning(warning)
     if out:
         selection.save(out, keywords.get("storage_options"))
     if form == "json":
@@ -67,15 +86,77 @@ def _select(data: Any, out: str | None, form: str, **keywords: Any) -> None:
 
 
 @main.command()
-@data_argument
+@click.argument("data", nargs=-1)
 @click.option("--k", type=int, help="How many columns to keep; by default the data decides.")
-@click.option("--recipe", default="auto", show_default=True, help="auto, screen, or a TOML file of steps.")
+@click.option("--recipe", help="auto (the default), screen, or a TOML file of steps or of a whole job.")
 @click.option("--out", metavar="DIR", help="Save the result in this folder.")
+@click.option("--dry-run", is_flag=True, help="Print the passes, tasks, bytes and memory, from the footers alone.")
 @format_flag
 @shared_flags
-def select(data: tuple[str, ...], out: str | None, form: str, **keywords: Any) -> None:
-    """Choose columns, and give each a verdict with a reason."""
-    _select(data, out, form, **keywords)
+def select(data: tuple[str, ...], dry_run: bool, form: str, **keywords: Any) -> None:
+    """Choose columns, and give each a verdict with a reason.
+
+    DATA may also be a job's TOML file, which flags override.
+    """
+    from .steps.jobs import is_job_file, with_job
+
+    if len(data) == 1 and is_job_file(data[0]):
+        keywords = with_job(keywords | {"recipe": data[0]}) | (
+            {"recipe": keywords["recipe"]} if keywords["recipe"] else {}
+        )
+    else:
+        keywords = with_job(keywords | {"data": data or None})
+    keywords = with_defaults(keywords)
+    source, out = keywords.pop("data", None), keywords.pop("out", None)
+    if not dry_run:
+        _select(source, out, form, **keywords)
+        return
+    passes = ds.dry_run(source, **keywords)
+    if form == "table":
+        from dask.utils import format_bytes
+
+        click.echo(
+            "{n_rows:,} rows and {n_candidates:,} candidate columns, on {threads:,} threads. Estimates:\n".format(
+                **passes.attrs
+            )
+        )
+        passes = passes.assign(**{name: passes[name].map(format_bytes) for name in ("bytes", "memory_per_task")})
+    _show(passes, form)
+
+
+@main.command()
+@click.argument("old")
+@click.argument("new")
+@click.option(
+    "--max-changed",
+    type=click.IntRange(0),
+    help="Exit with 3 if more columns than this were gained or lost. Swaps do not count.",
+)
+@click.option(
+    "--max-shift", type=click.FloatRange(0), help="Exit with 3 if a kept column's auc, mi or effect size moved by more."
+)
+@format_flag
+@storage_flag
+def diff(old: str, new: str, max_changed: int | None, max_shift: float | None, form: str, storage_options: Any) -> None:
+    """Compare two saved results: columns shared, gained, lost and swapped, and scores moved."""
+    from .results.diff import shifts
+
+    table = ds.diff(ds.load(old, storage_options), ds.load(new, storage_options))
+    count, moved = table["change"].value_counts().get, shifts(table).abs().to_numpy()
+    changed, shift = count("gained", 0) + count("lost", 0), moved[moved >= 0].max(initial=0)
+    if form == "table":
+        counts = ", ".join(f"{count(change, 0):,} {change}" for change in ("shared", "gained", "lost"))
+        click.echo(
+            f"{counts}, {count('swapped in', 0):,} swapped for a near-copy; scores moved by {shift:.3g} at most\n"
+        )
+    _show(table.sort_values("change", key=lambda change: change == "shared", kind="stable"), form)
+    for value, limit, what in (
+        (changed, max_changed, "columns were gained or lost"),
+        (shift, max_shift, "is how far a score moved"),
+    ):
+        if limit is not None and value > limit:
+            click.echo(f"Gate failed: {value:.4g} {what}, and the limit is {limit:g}.", err=True)
+            click.get_current_context().exit(GATE_FAILED)
 
 
 @main.command()
@@ -84,7 +165,7 @@ def select(data: tuple[str, ...], out: str | None, form: str, **keywords: Any) -
 @shared_flags
 def profile(data: tuple[str, ...], form: str, **keywords: Any) -> None:
     """Describe each column: gaps, spread, distinct values and copies."""
-    _show(ds.profile(data, **keywords), form)
+    _show(ds.profile(data, **with_defaults(keywords)), form)
 
 
 @main.command()
@@ -99,7 +180,15 @@ def profile(data: tuple[str, ...], form: str, **keywords: Any) -> None:
 @shared_flags
 def score(data: tuple[str, ...], metrics: tuple[str, ...], form: str, **keywords: Any) -> None:
     """Score each column alone against the target."""
-    _show(ds.score(data, metrics=[name for listed in metrics for name in listed.split(",")] or None, **keywords), form)
+    _show(
+        ds.score(
+            data,
+            keywords.pop("target"),
+            metrics=[name for listed in metrics for name in listed.split(",")] or None,
+            **with_defaults(keywords),
+        ),
+        form,
+    )
 
 
 @main.command()
@@ -114,7 +203,9 @@ def apply(
 ) -> None:
     """Write the selected and derived columns of DATA, and the target, as Parquet."""
     selection = ds.load(result, keywords["storage_options"])
-    n_rows, names = ds.apply(selection, data, out, passthrough=names_in(passthrough), overwrite=overwrite, **keywords)
+    n_rows, names = ds.apply(
+        selection, data, out, passthrough=names_in(passthrough), overwrite=overwrite, **with_defaults(keywords)
+    )
     click.echo(f"Wrote {n_rows:,} rows and {len(names):,} columns to {printable(without_secrets(out))}")
 
 

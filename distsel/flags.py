@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from .errors import require
+from .logs import log_as_json
 from .options import TASKS, Options
 
 CONDITION = re.compile(r"\s*(.+?)\s*(==|!=|<=|>=|=|<|>|\snot in\s|\sin\s)\s*([^=<>\s].*?)\s*", re.DOTALL)
@@ -74,6 +75,7 @@ REPEATED: dict[str, tuple[str, Callable[[Sequence[str]], Any]]] = {
     "missing": ("VALUE", _missing),
 }
 TYPES = dict.fromkeys(["random_state", "max_rows", "exact_rows", "workers"], click.INT) | {
+    "timeout": click.FLOAT,
     "task": click.Choice(TASKS),
     "cv": lambda text: int(text) if text.isdecimal() else text,
 }
@@ -82,6 +84,30 @@ NOT_FLAGS = ("client", "progress")
 
 def _read_with(reader: Callable[[Sequence[str]], Any]) -> Callable[..., Any]:
     return lambda _context, _flag, texts: reader(texts) if texts else None
+
+
+storage_flag = click.option(
+    "--storage-options",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_read_with(_settings),
+    help="Passed to the file system.",
+)
+
+
+def _set_log_format(context: click.Context, _flag: Any, form: str) -> None:
+    context.meta["json_logs"] = form == "json"
+    if form == "json":
+        log_as_json()
+
+
+def with_defaults(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Unlike the library, the command line shows progress, and uses the scheduler that Dask's settings name."""
+    import dask
+
+    given = {name: value for name, value in keywords.items() if value is not None}
+    address = None if "workers" in given else dask.config.get("scheduler-address", None)
+    return {"progress": True, "client": address} | given
 
 
 def shared_flags(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -96,7 +122,21 @@ def shared_flags(command: Callable[..., Any]) -> Callable[..., Any]:
             style = {"type": TYPES.get(name, click.STRING), "metavar": "N|COLUMN" if name == "cv" else None}
         if name not in NOT_FLAGS:
             flags.append(click.option(f"--{name.replace('_', '-')}", help=meaning, **style))  # type: ignore[arg-type]
-    flags.append(click.option("--progress/--no-progress", default=True, help="Show progress on stderr."))
+    flags += [
+        click.option(
+            "--scheduler", "client", metavar="ADDRESS", help="A Dask scheduler; by default Dask's scheduler-address."
+        ),
+        click.option("--progress/--no-progress", default=None, help="Show progress on stderr. [default: progress]"),
+        click.option(
+            "--log-format",
+            type=click.Choice(["text", "json"]),
+            default="text",
+            is_eager=True,
+            expose_value=False,
+            callback=_set_log_format,
+            help="How to write progress and errors.",
+        ),
+    ]
     for flag in reversed(flags):
         command = flag(command)
     return command

@@ -46,7 +46,8 @@ class Options:
     random_state: int = _keyword("The seed of folds, samples and models.", 0)
     max_rows: int = _keyword("The most rows that a fitted estimator sees.", 100_000)
     exact_rows: int = _keyword("Up to this many rows rank statistics are exact; past it they come from bins.", 10**7)
-    client: Any = _keyword("An existing Dask client.")
+    client: Any = _keyword("An existing Dask client, or a scheduler's address.")
+    timeout: float = _keyword("Seconds to wait for a scheduler, and for its first worker.", 30)
     workers: int | None = _keyword("Start this many local worker processes.")
     memory_limit: int | str | None = _keyword("Memory for each worker, such as 4GB.")
     cache: str | os.PathLike[str] | None = _keyword("A folder of finished work to reuse.")
@@ -73,7 +74,11 @@ class Options:
             value = getattr(self, name)
             require(is_count(value, least), f"{name} must be a whole number of at least {least}, not {value!r}.")
         require(self.workers is None or is_count(self.workers), f"workers must be 1 or more, not {self.workers!r}.")
-        require(self.client is None or self.workers is None, "Give either client or workers, not both.")
+        require(
+            isinstance(self.timeout, numbers.Real) and self.timeout > 0,
+            f"timeout must be seconds, not {self.timeout!r}.",
+        )
+        require(self.client is None or self.workers is None, "Give either client (--scheduler) or workers, not both.")
         require(
             not (self.fold_column and (self.time or self.groups or self.validation is not None)),
             "A fold column in cv fixes the folds, so leave out groups, time and validation.",

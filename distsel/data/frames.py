@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -80,7 +79,7 @@ def from_arrow(table: pa.Table, index_columns: Sequence[str] = ()) -> Source:
     ]
     fields = unify([("The frame", table.schema)])
     pieces = [MemoryPiece(table.slice(start, PIECE_ROWS)) for start in range(0, table.num_rows, PIECE_ROWS)]
-    return Source("a frame in memory", fields, pieces, uuid.uuid4().hex, tuple(index_columns), n_bytes=table.nbytes)
+    return Source("a frame in memory", fields, pieces, "", tuple(index_columns), n_bytes=table.nbytes)
 
 
 def arrow_with_index(frame: pd.DataFrame) -> tuple[pa.Table, list[str]]:

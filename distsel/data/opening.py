@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import uuid
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -55,7 +54,7 @@ def _from_files(locations: list[str], options: Options, workspace: Workspace) ->
         raise DistselError(
             f"{name} holds both CSV and other files ({both}); choose one kind with a glob such as *.csv."
         )
-    if worth_joining(files) and workspace.has_scratch():
+    if worth_joining(files) and not options.cache and workspace.has_scratch():
         return from_small_files(name, files, keys, options, workspace)
     return from_parquet(name, files, keys, workspace.map)
 
@@ -72,7 +71,7 @@ def _from_dask(frame: Any, options: Options, workspace: Workspace) -> Source:
     source = source_of(
         "a Dask frame",
         workspace.map_partitions("Computing the frame", stage, frame[[labels[name] for name in read]]),
-        uuid.uuid4().hex,
+        "",
     )
     fields = {name: source.fields.get(name) or field_of(pa.null()) for name in [*labels, *index]}
     return replace(source, fields=fields, index_columns=tuple(index))
@@ -88,7 +87,7 @@ def _from_batches(batches: Iterable[pa.RecordBatch], name: str, workspace: Works
             waiting = []
     footers += [scratch.write(pa.Table.from_batches(waiting), name)] if waiting else []
     require(footers, f"There are no rows in {name}; check how it was made.")
-    return source_of(name, footers, uuid.uuid4().hex)
+    return source_of(name, footers, "")
 
 
 def open_source(data: Any, options: Options, workspace: Workspace) -> Source:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -54,7 +55,9 @@ def blocks_of(pieces: Iterable[Piece], held_out: bool = False) -> list[Block]:
             size = 0
         runs[-1].append(piece)
         size += piece.n_rows
-    return [Block(tuple(run), sum(piece.n_rows for piece in run), held_out=held_out) for run in runs]
+    sizes = [sum(piece.n_rows for piece in run) for run in runs]
+    starts = itertools.accumulate(sizes, initial=0)
+    return [Block(tuple(run), size, start, held_out=held_out) for run, size, start in zip(runs, sizes, starts)]
 
 
 @dataclass(frozen=True)

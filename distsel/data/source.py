@@ -42,3 +42,8 @@ class Source:
     index_columns: tuple[str, ...] = ()
     assumed: dict[str, Any] = field(default_factory=dict)
     n_bytes: int = 0
+
+    @property
+    def lasting(self) -> bool:
+        """Whether the fingerprint comes from files, so that a later run can find the same one."""
+        return bool(self.fingerprint)

@@ -38,6 +38,11 @@ class Pairs:
     def __getitem__(self, index: np.ndarray) -> Pairs:
         return Pairs(self.first[index], self.second[index], self.moments[index])
 
+    def among(self, places: np.ndarray, threshold: float) -> Pairs:
+        """Those above the threshold, with each column at its new place; -1 leaves a column out."""
+        moved = Pairs(places[self.first], places[self.second], self.moments)
+        return moved[(moved.first >= 0) & (moved.second >= 0) & _above(self.moments, threshold)]
+
     def families(self, n_columns: int) -> np.ndarray:
         """A number for each column, shared by those that a chain of pairs links."""
         from scipy.sparse import coo_array
@@ -122,18 +127,8 @@ class Products:
         nodes, steps = [], []
         for first, second in tiles:
             left, right = [self.names[at] for at in first], [self.names[at] for at in second if first is not second]
-            stored = self.plan.catalog.stored([*left, *right])
-            reads = [
-                task(
-                    _multiply,
-                    self._node,
-                    blocks=[block.narrowed(stored) for block in run],
-                    left=left,
-                    right=right,
-                    rows=rows,
-                )
-                for run in runs
-            ]
+            given = {"left": left, "right": right, "rows": rows}
+            reads = [self.runner.read(_multiply, self._node, self.plan, run, [*left, *right], **given) for run in runs]
             nodes.append(merged(reads, PairMoments.merge))
             steps += reads
         return nodes, steps
@@ -141,7 +136,8 @@ class Products:
     def matrix(self) -> np.ndarray:
         require(
             len(self.names) <= MOST_IN_A_MATRIX,
-            f"A correlation table takes at most {MOST_IN_A_MATRIX:,} columns, not {len(self.names):,}; choose some with columns, or use DropCorrelated, which has no such limit.",
+            f"A correlation table takes at most {MOST_IN_A_MATRIX:,} columns, not {len(self.names):,}; "
+            "choose some with columns, or use DropCorrelated, which has no such limit.",
         )
         tiles, matrix = self._tiles(), np.empty((len(self.names), len(self.names)))
         if not tiles:

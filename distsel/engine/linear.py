@@ -13,8 +13,8 @@ from ..errors import require
 from ..stats.findings import Findings
 from ..stats.gram import Encoding, Gram, products
 from ..stats.summary import Need
-from .runner import Runner, merged, shared, task
-from .sizing import chunks, narrowed, runs_of, task_count
+from .runner import Runner, merged, shared
+from .sizing import chunks, runs_of, task_count
 
 MOST_ENCODED_COLUMNS = 10_000
 LINEAR_STATISTICS = ("moments", "median", "levels")
@@ -78,10 +78,12 @@ def gram(
     own = plan.folds.splits.own if by_fold else np.ones(1, bool)
     node, needs = shared(plan), ["folds", "lines"] if by_fold else []
     steps = [
-        task(
+        runner.read(
             _multiply_all,
             node,
-            blocks=narrowed(plan, run, names),
+            plan,
+            run,
+            names,
             names=names,
             encodings=encodings,
             needs=needs,

@@ -15,7 +15,7 @@ from ..errors import DistselError, require
 from ..stats.findings import NAMED_LEVELS
 from ..stats.sample import Form, Inputs, Sample
 from .runner import fitting, shared, task
-from .sizing import even_chunks, narrowed, runs_of, task_count
+from .sizing import even_chunks, runs_of, task_count
 from .summaries import columns_at_once
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class Models:
             self.n_rows = self.n_rows if steps else int(counts.sum())
             for run in runs_of(blocks, task_count(len(names) * study.n_rows, self.runner.threads)):
                 given = {"names": self.names, "strata": strata, "counts": counts, "at_once": at_once}
-                steps.append(task(draw, node, blocks=narrowed(study.plan, run, names), **given))
+                steps.append(self.runner.read(draw, node, study.plan, run, names, kept_in="samples", **given))
         sample = task(assemble, node, *steps, as_written=for_fitted_model)
         if for_fitted_model and not target.regression:
             sample = task(_with_classes, sample, classes=target.classes)

@@ -7,17 +7,32 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
+
+from numba.core import event
 
 log = logging.getLogger("distsel")
 SECONDS_BETWEEN_LINES = 10
 CHECKS = ("Reading footers", "Surveying")  # silent when quick, so that an error in the input stands alone
 
 
-def say(message: str, shown: bool) -> None:
+def say(message: str, shown: bool, **facts: Any) -> None:
     """Log a line. If progress is wanted and no logging is set up to show it, print it."""
-    log.info(message)
+    log.info(message, extra={"facts": facts})
     if shown and not log.isEnabledFor(logging.INFO):
         print(message, file=sys.stderr, flush=True)
+
+
+class _CompilationNotice(event.Listener):
+    said = False
+
+    def on_start(self, _event: Any) -> None:
+        if not _CompilationNotice.said:
+            _CompilationNotice.said = True
+            say("Compiling the inner loops, which takes some seconds. They are kept, so this happens once.", True)
+
+    def on_end(self, _event: Any) -> None:
+        pass
 
 
 @contextlib.contextmanager
@@ -41,16 +56,25 @@ def _lines(label: str, total: int, shown: bool) -> Iterator[Callable[[], None]]:
         done += 1
         if time.monotonic() - said > SECONDS_BETWEEN_LINES:
             said = time.monotonic()
-            say(f"{label}: {done:,} of {total:,} tasks", shown)
+            say(f"{label}: {done:,} of {total:,} tasks", shown, stage=label, done=done, tasks=total)
 
+    log.info("%s: started", label, extra={"facts": {"stage": label, "tasks": total}})
     yield advance
     seconds = time.monotonic() - started
     say(
-        f"{label}: done in {seconds:.1f} s", shown and (seconds > SECONDS_BETWEEN_LINES or not label.startswith(CHECKS))
+        f"{label}: done in {seconds:.1f} s",
+        shown and (seconds > SECONDS_BETWEEN_LINES or not label.startswith(CHECKS)),
+        stage=label,
+        tasks=total,
+        seconds=round(seconds, 3),
     )
 
 
-def stage(label: str, total: int, shown: bool) -> contextlib.AbstractContextManager[Callable[[], None]]:
+@contextlib.contextmanager
+def stage(label: str, total: int, shown: bool) -> Iterator[Callable[[], None]]:
     """A context that gives the function to call as each of `total` tasks ends."""
     on_terminal = shown and sys.stderr.isatty() and not log.isEnabledFor(logging.INFO)
-    return _bar(label, total) if on_terminal else _lines(label, total, shown)
+    with contextlib.ExitStack() as stack:
+        if shown and not label.startswith(CHECKS):
+            stack.enter_context(event.install_listener("numba:compile", _CompilationNotice()))
+        yield stack.enter_context(_bar(label, total) if on_terminal else _lines(label, total, shown))

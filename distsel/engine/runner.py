@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import dask
 import dask.system
@@ -18,15 +18,21 @@ from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.utils import format_bytes, parse_bytes
 
+from ..data.plan import Plan
+from ..data.reading import Block
 from ..errors import DistselError, require
 from ..options import Options
+from .cache import Cache, digest
 from .cluster import local_client
+from .preflight import check_cluster, connected
 from .progress import stage
 from .watch import as_they_finish, cancel
 
 PROCESS_BYTES = 300 << 20  # what Python and the libraries take before any work
 LARGEST_READ = 256 << 20
-FAN_IN = 8
+FAN_IN = 4
+
+Value = TypeVar("Value")
 
 
 def _leaving_no_slack(function: Callable[..., Any], /, *results: Any, **values: Any) -> Any:
@@ -58,6 +64,10 @@ def merged(nodes: Sequence[Delayed], merge: Callable[[Any, Any], Any]) -> Delaye
     while len(nodes) > 1:
         nodes = [task(_merge_all, *nodes[at : at + FAN_IN], merge=merge) for at in range(0, len(nodes), FAN_IN)]
     return nodes[0]
+
+
+def _recalled(function: Callable[..., Any], cache: Cache, key: str, /, *results: Any, **values: Any) -> Any:
+    return cache.kept(key, partial(function, *results, **values))
 
 
 def _done(_result: Any) -> None:
@@ -95,6 +105,8 @@ class Runner:
     threads: int
     thread_bytes: int  # the most that one task may hold
     progress: bool
+    timeout: float
+    cache: Cache | None = None
 
     @property
     def read_bytes(self) -> int:
@@ -107,6 +119,37 @@ class Runner:
         with stage(label, len(steps or outputs), self.progress) as advance:
             compute = self._on_threads if self.client is None else self._on_cluster
             return compute(outputs, steps, advance)
+
+    def read(
+        self,
+        function: Callable[..., Any],
+        node: Delayed,
+        plan: Plan,
+        blocks: Sequence[Block],
+        names: Sequence[str],
+        /,
+        **values: Any,
+    ) -> Delayed:
+        """A task that reads these columns as `function(plan, blocks, **values)`. A cache keeps it for a resume."""
+        stored = plan.catalog.stored(plan.with_roles(names))
+        sent = [block.narrowed(stored) for block in blocks]
+        rows = [(block.start, block.n_rows, block.held_out) for block in blocks]
+        return self.kept_task(
+            function, node, key=[rows, values], folder=values.pop("kept_in", "partial"), blocks=sent, **values
+        )
+
+    def kept_task(self, function: Callable[..., Any], *nodes: Delayed, key: Any, folder: str, **values: Any) -> Delayed:
+        """A task whose result a cache keeps in `folder`. The key must hold all that the result depends on."""
+        if self.cache is None or key is None:
+            return task(function, *nodes, **values)
+        recall = functools.wraps(function)(
+            partial(_recalled, function, self.cache.below(folder), digest([function.__name__, key]))
+        )
+        return task(recall, *nodes, **values)
+
+    def kept(self, key: Any, compute: Callable[[], Value]) -> Value:
+        """A pass's result, from the cache if it is there."""
+        return self.cache.below("passes").kept(key, compute) if self.cache else compute()
 
     def hold(self, label: str, node: Delayed, steps: Sequence[Delayed] = ()) -> Delayed:
         """Compute a node, and keep its result where the tasks run. If a worker dies, Dask computes it again."""
@@ -144,7 +187,7 @@ class Runner:
         results, marks = futures[: len(outputs)], futures[len(outputs) :]
         marked = {mark.key for mark in marks}
         try:
-            for future in as_they_finish(self.client, futures):
+            for future in as_they_finish(self.client, futures, self.timeout):
                 if not marks or future.key in marked:
                     advance()
             return list(self.client.gather(results))
@@ -172,7 +215,7 @@ def _per_thread(limit: int, threads: int) -> int:
 
 
 @contextlib.contextmanager
-def open_runner(options: Options) -> Iterator[Runner]:
+def open_runner(data: Any, options: Options) -> Iterator[Runner]:
     limit = _bytes(options.memory_limit)
     require(
         not options.workers or not limit or limit >= PROCESS_BYTES,
@@ -180,13 +223,28 @@ def open_runner(options: Options) -> Iterator[Runner]:
     )
     with contextlib.ExitStack() as stack:
         client = stack.enter_context(local_client(options.workers, limit)) if options.workers else options.client
-        client = client or _active_client()
+        client = (
+            stack.enter_context(connected(client, options.timeout))
+            if isinstance(client, str)
+            else client or _active_client()
+        )
         if client is None:
             import psutil
 
             threads = dask.config.get("num_workers", None) or dask.system.CPU_COUNT
-            yield Runner(None, threads, _per_thread(limit or psutil.virtual_memory().total, threads), options.progress)
+            yield Runner(
+                None,
+                threads,
+                _per_thread(limit or psutil.virtual_memory().total, threads),
+                options.progress,
+                options.timeout,
+            )
             return
+        if not options.workers:
+            check_cluster(client, data, options)
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        room = min(_per_thread(limit or worker["memory_limit"] or 1 << 40, worker["nthreads"]) for worker in workers)
-        yield Runner(client, sum(worker["nthreads"] for worker in workers), room, options.progress)
+        room = min(
+            _per_thread(min(limit or 1 << 40, worker["memory_limit"] or 1 << 40), worker["nthreads"])
+            for worker in workers
+        )
+        yield Runner(client, sum(worker["nthreads"] for worker in workers), room, options.progress, options.timeout)

@@ -8,7 +8,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..data.plan import Plan
 from ..data.reading import Block
 
 Item = TypeVar("Item")
@@ -19,12 +18,12 @@ TASKS_PER_THREAD = 2
 
 
 def task_count(cells: int, threads: int, effort: int = 1) -> int:
-    filling = TASKS_PER_THREAD * threads
-    return max(
-        1,
-        min(effort * cells // FEWEST_CELLS, filling),
-        math.ceil(cells / MOST_CELLS / threads) * threads * (cells > MOST_CELLS),
-    )
+    """`effort` is the cost of a cell, as a multiple of reading it."""
+    needed = math.ceil(cells / MOST_CELLS)
+    if needed > 4 * threads:  # the same tasks on a cluster of any size, so that a cache can resume them
+        return needed
+    filling = min(effort * cells // FEWEST_CELLS, TASKS_PER_THREAD * threads)
+    return max(1, filling, math.ceil(needed / threads) * threads if needed > 1 else 1)
 
 
 def chunks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
@@ -42,9 +41,3 @@ def runs_of(blocks: Sequence[Block], count: int) -> list[Sequence[Block]]:
     run = (np.cumsum(sizes) - sizes / 2) * count // max(sizes.sum(), 1)
     starts = np.flatnonzero(np.diff(run, prepend=-1)).tolist()
     return [blocks[start:stop] for start, stop in zip(starts, [*starts[1:], len(blocks)])]
-
-
-def narrowed(plan: Plan, blocks: Sequence[Block], names: Sequence[str]) -> list[Block]:
-    """The blocks as a task that reads these columns must be sent them."""
-    stored = plan.catalog.stored(plan.with_roles(names))
-    return [block.narrowed(stored) for block in blocks]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..data.derived import Derived
 from ..data.naming import columns_to_read, resolved
 from ..data.opening import open_source
 from ..data.plan import Plan
-from ..data.reading import blocks_of
+from ..data.reading import Block, blocks_of
 from ..data.staging import Workspace
 from ..data.target import Target
 from ..errors import DistselError
@@ -23,17 +24,22 @@ from ..options import Options
 from ..stats.column import NUMBERS, Kind
 from ..stats.findings import Findings
 from ..stats.gram import Gram
+from ..stats.memory import remembered
+from .cache import Cache
 from .correlations import Pairs, Products
+from .forecast import DryRunner, assumed
 from .linear import LINEAR_STATISTICS, encoding_of, gram
 from .models import Models, check_sample
 from .runner import Runner, open_runner
-from .summaries import WHOLE_COLUMN_BYTES, Found, summarise
+from .summaries import WHOLE_COLUMN_BYTES, Found, findings_folder, summarise
 from .survey import survey
 from .workspace import TemporaryWorkspace
 
+PAIRS_KEPT_UP_TO = 1000  # columns
+
 
 class Study:
-    def __init__(self, data: Any, options: Options, runner: Runner, workspace: Workspace) -> None:
+    def __init__(self, data: Any, options: Options, runner: Runner, workspace: Workspace, dry: bool = False) -> None:
         self.source = open_source(data, options, workspace)
         self.options, self.runner = (options := resolved(options, self.source.fields)), runner
         validation = None
@@ -50,7 +56,19 @@ class Study:
         catalog = catalog_of(self.source, validation, self.candidates, options)
         plan = Plan(catalog, runner.read_bytes, options.random_state)
         held_out = blocks_of(validation.pieces, held_out=True) if validation else []
-        self.plan, self.blocks, self.held_out = survey(runner, plan, blocks_of(self.source.pieces), held_out, options)
+        sources = [self.source, *filter(None, [validation])]
+        if dry:
+            self.runner = DryRunner(runner.client, runner.threads, runner.thread_bytes, False, runner.timeout)
+            (self.plan, self.blocks), self.held_out = (
+                assumed(plan, blocks_of(self.source.pieces), options),
+                list[Block](),
+            )
+        else:
+            if options.cache and all(source.lasting for source in sources):
+                self.runner = replace(runner, cache=Cache.of(options, [source.fingerprint for source in sources]))
+            self.plan, self.blocks, self.held_out = survey(
+                self.runner, plan, blocks_of(self.source.pieces), held_out, options
+            )
         self.n_rows = sum(block.n_rows for block in self.blocks)
         self.warnings: list[str] = []
         self.topics: set[str] = set()  # of the warnings, so that one cause is not reported in several ways
@@ -82,21 +100,37 @@ class Study:
         if message not in self.warnings:
             self.warnings.append(message)
 
+    @property
+    def _sortable(self) -> bool:
+        fits = self.n_rows * WHOLE_COLUMN_BYTES <= self.runner.thread_bytes
+        return fits and self.n_rows <= self.options.exact_rows
+
+    @remembered
+    def _cached(self) -> Found:
+        """What earlier runs found. A statistic counts as known only once this run asks for it."""
+        cached: Found = {}
+        for entry in self.runner.cache.below(findings_folder(self._sortable)).values() if self.runner.cache else ():
+            for name, found in entry.items():
+                cached.setdefault(name, {}).update(found)
+        return cached
+
     def prepare(self, wanted: Mapping[str, Collection[str]]) -> None:
         """Compute whichever of these statistics, by column, are not known yet, in one reading."""
-        lacking = {
-            name: sorted({"counts", *statistics} - self._found.get(name, {}).keys())
-            for name, statistics in wanted.items()
-            if self.kind(name) != "unsupported"
-        }
-        lacking = {name: statistics for name, statistics in lacking.items() if statistics}
-        if not lacking:
-            return
-        fits = self.n_rows * WHOLE_COLUMN_BYTES <= self.runner.thread_bytes
-        exact = self.n_rows <= self.options.exact_rows and fits
-        for name, found in summarise(self.runner, self.plan, [*self.blocks, *self.held_out], lacking, exact).items():
-            self._found.setdefault(name, {}).update(found)
-        if self.n_rows <= self.options.exact_rows and not fits and not self.exact:
+        lacking = {}
+        for name in self.supported(list(wanted)):
+            found, cached, asked = (
+                self._found.setdefault(name, {}),
+                self._cached.get(name, {}),
+                {"counts", *wanted[name]},
+            )
+            found.update({each: cached[each] for each in asked & cached.keys()})
+            if statistics := sorted(asked - found.keys()):
+                lacking[name] = statistics
+        if lacking:
+            blocks = [*self.blocks, *self.held_out]
+            for name, found in summarise(self.runner, self.plan, blocks, lacking, self._sortable).items():
+                self._found[name].update(found)
+        if self.n_rows <= self.options.exact_rows and not self._sortable and not self.exact:
             self.warn(
                 f"Rank statistics come from bins, because sorting {self.n_rows:,} rows does not fit in a worker's "
                 "memory; raise memory_limit to make them exact."
@@ -123,13 +157,22 @@ class Study:
     def exact(self) -> bool:
         return not any("_binned" in outputs for found in self._found.values() for outputs in found.values())
 
+    def _products(self, names: Sequence[str]) -> Products:
+        return Products(self.runner, self.plan, self.blocks, names)
+
     def correlation(self, names: Sequence[str]) -> np.ndarray:
-        return Products(self.runner, self.plan, self.blocks, names).matrix()
+        return self.runner.kept(["matrix", names], self._products(names).matrix)
 
     def close_pairs(self, names: Sequence[str], threshold: float) -> Pairs:
         """The pairs of these columns, by position, with |r| above the threshold."""
+        numbers = self.numbers([*self.candidates, *self.plan.catalog.derived])
+        if self.runner.cache and len(numbers) <= PAIRS_KEPT_UP_TO:  # every pair, so that any threshold can reuse them
+            pairs = self.runner.kept(["pairs", numbers], lambda: self._products(numbers).pairs_above(0, np.zeros(0)))
+            return pairs.among(pd.Index(names).get_indexer(numbers), threshold)
         squares = self.statistics(names, ["moments"])["_squares"].to_numpy(float)
-        return Products(self.runner, self.plan, self.blocks, names).pairs_above(threshold, squares)
+        return self.runner.kept(
+            ["pairs", names, threshold], lambda: self._products(names).pairs_above(threshold, squares)
+        )
 
     def gram(self, names: Sequence[str], by_fold: bool) -> Gram:
         """The co-moments of these columns. One pass serves this step and all later ones, as columns only go."""
@@ -137,11 +180,8 @@ class Study:
             by_fold = by_fold or "by fold" in self._found.get(names[0], {})
             found = self.statistics(names, LINEAR_STATISTICS).to_dict("index")
             encodings = [encoding_of(found[name], self.n_rows, self.kind(name) == "categorical") for name in names]
-            self._gram = (
-                list(names),
-                by_fold,
-                gram(self.runner, self.plan, [*self.blocks, *self.held_out], names, encodings, by_fold),
-            )
+            compute = partial(gram, self.runner, self.plan, [*self.blocks, *self.held_out], names, encodings, by_fold)
+            self._gram = list(names), by_fold, self.runner.kept(["gram", names, by_fold, encodings], compute)
         known, _, whole = self._gram
         return whole if len(known) == len(names) else whole.only(pd.Index(known).get_indexer(names))
 
@@ -173,6 +213,12 @@ def _among(names: Sequence[str], known: Sequence[str]) -> bool:
 
 
 @contextlib.contextmanager
-def open_study(data: Any, options: Options) -> Iterator[Study]:
-    with open_runner(options) as runner, contextlib.closing(TemporaryWorkspace(runner, options)) as workspace:
-        yield Study(data, options, runner, workspace)
+def open_study(data: Any, options: Options, dry: bool = False) -> Iterator[Study]:
+    with (
+        open_runner(data, options) as runner,
+        contextlib.closing(TemporaryWorkspace(runner, options, dry)) as workspace,
+    ):
+        study = Study(data, options, runner, workspace, dry)
+        yield study
+        if study.runner.cache:  # the passes' own results are kept by now
+            study.runner.cache.below("partial").clear()

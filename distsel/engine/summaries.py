@@ -14,8 +14,8 @@ from ..stats.column import Column, Rows
 from ..stats.findings import Findings, finish, needs_of
 from ..stats.levels import FINE_BINS
 from ..stats.summary import WHOLE_COLUMN_NEEDS, Need, Summary
-from .runner import Runner, merged, shared, task
-from .sizing import chunks, even_chunks, narrowed, runs_of, task_count
+from .runner import Runner, merged, shared
+from .sizing import chunks, even_chunks, runs_of, task_count
 
 Summaries = dict[str, Summary]
 Needs = Mapping[str, frozenset[Need]]
@@ -28,6 +28,11 @@ WHOLE_COLUMN_BYTES = 40  # for each row: a value as read and as sorted, its labe
 
 def merge_summaries(a: Summaries, b: Summaries) -> Summaries:
     return a | {name: a[name].merge(summary) if name in a else summary for name, summary in b.items()}
+
+
+def findings_folder(exact: bool) -> str:
+    """Where a cache keeps finished statistics, which any later run can use however its tasks are cut."""
+    return "exact" if exact else "binned"
 
 
 def _joint(needs: Needs) -> frozenset[Need]:
@@ -100,12 +105,12 @@ def summarise_rows(
     """The row pass for one group of columns: the node of their merged summaries, and the tasks that read."""
     n_tasks = n_tasks or task_count(4 * len(needs) * sum(block.n_rows for block in blocks), runner.threads)
     runs = runs_of(blocks, n_tasks)
-    steps = [task(_read_rows, node, blocks=narrowed(plan, run, list(needs)), needs=needs) for run in runs]
+    steps = [runner.read(_read_rows, node, plan, run, list(needs), needs=needs) for run in runs]
     return merged(steps, merge_summaries), steps
 
 
 def _row_pass(
-    runner: Runner, node: Delayed, plan: Plan, blocks: Sequence[Block], needs: Needs, wanted: Wanted
+    runner: Runner, node: Delayed, plan: Plan, blocks: Sequence[Block], needs: Needs, wanted: Wanted, exact: bool
 ) -> tuple[list[Delayed], list[Delayed]]:
     n_tasks = task_count(len(needs) * sum(block.n_rows for block in blocks), runner.threads)
     streamed = max(piece.n_rows for block in blocks for piece in block.pieces) > LARGEST_BATCH
@@ -117,7 +122,10 @@ def _row_pass(
     for group in even_chunks(list(needs), n_groups):
         of_group = {name: needs[name] for name in group}
         summaries, reads = summarise_rows(runner, node, plan, blocks, of_group, math.ceil(n_tasks / n_groups))
-        outputs.append(task(_finish, node, summaries, wanted={name: wanted[name] for name in group}))
+        of_those = {name: wanted[name] for name in group}
+        outputs.append(
+            runner.kept_task(_finish, node, summaries, key=of_those, folder=findings_folder(exact), wanted=of_those)
+        )
         steps += reads
     return outputs, steps
 
@@ -127,14 +135,16 @@ def _column_pass(
 ) -> list[Delayed]:
     effort = 64 if "paired" in _joint(needs) else 4  # sorting costs more than reading, and neighbours far more
     n_tasks = task_count(len(needs) * sum(block.n_rows for block in blocks), runner.threads, effort)
-    by_type = sorted(
-        needs, key=lambda name: str(plan.catalog.fields[name].type)
-    )  # dealt round, so that tasks cost alike
+    # dealt round by type, so that tasks cost alike
+    by_type = sorted(needs, key=lambda name: str(plan.catalog.fields[name].type))
     return [
-        task(
+        runner.read(
             _read_columns,
             node,
-            blocks=narrowed(plan, blocks, group),
+            plan,
+            blocks,
+            group,
+            kept_in=findings_folder(exact=True),
             needs={name: needs[name] for name in group},
             wanted={name: wanted[name] for name in group},
         )
@@ -151,6 +161,6 @@ def summarise(runner: Runner, plan: Plan, blocks: Sequence[Block], wanted: Wante
     by_rows = {name: of_column for name, of_column in needs.items() if name not in whole}
     node = shared(plan)
     columns = _column_pass(runner, node, plan, blocks, whole, wanted)
-    outputs, steps = _row_pass(runner, node, plan, blocks, by_rows, wanted) if by_rows else ([], [])
+    outputs, steps = _row_pass(runner, node, plan, blocks, by_rows, wanted, exact) if by_rows else ([], [])
     results = runner.run("Reading columns", [*columns, *outputs], [*columns, *steps])
     return {name: found for result in results for name, found in result.items()}

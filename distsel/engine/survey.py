@@ -20,7 +20,7 @@ from ..stats.findings import finish
 from ..stats.levels import FINE_BINS
 from ..stats.sampling import spread_sample
 from ..stats.summary import Need, Setting, Summary
-from .runner import Runner, merged, shared, task
+from .runner import Runner, merged, shared
 from .sizing import runs_of, task_count
 from .summaries import Summaries, merge_summaries, summarise_rows
 
@@ -76,11 +76,10 @@ def _merge_surveys(a: Surveyed, b: Surveyed) -> Surveyed:
 def _count(runner: Runner, plan: Plan, blocks: Sequence[Block], roles: dict[str, str]) -> Surveyed:
     if not roles and not plan.catalog.where.columns:
         return [BlockCount(block.n_rows, 0, np.zeros(0), np.zeros(0)) for block in blocks], {}
-    node, names = shared(plan), plan.catalog.stored(roles.values())
-    runs = runs_of(blocks, task_count(4 * sum(block.n_rows for block in blocks), runner.threads))
-    steps = [task(_survey, node, blocks=[block.narrowed(names) for block in run], roles=roles) for run in runs]
-    surveyed: Surveyed = runner.run("Surveying rows", [merged(steps, _merge_surveys)], steps)[0]
-    return surveyed
+    node, runs = shared(plan), runs_of(blocks, task_count(4 * sum(block.n_rows for block in blocks), runner.threads))
+    steps = [runner.read(_survey, node, plan, run, plan.catalog.stored(roles.values()), roles=roles) for run in runs]
+    key = ["survey", roles, [(block.n_rows, block.held_out) for block in blocks]]
+    return runner.kept(key, lambda: runner.run("Surveying rows", [merged(steps, _merge_surveys)], steps)[0])
 
 
 def _placed(blocks: Sequence[Block], counts: Sequence[BlockCount], target: Target | None) -> list[Block]:
@@ -102,7 +101,7 @@ def _survey_groups(runner: Runner, plan: Plan, blocks: Sequence[Block], name: st
         plan.catalog, fields=plan.catalog.fields | {name: replace(plan.catalog.fields[name], kind="numeric")}
     )
     output, steps = summarise_rows(runner, shared(replace(plan, catalog=as_numbers)), plan, blocks, {name: GROUP_NEEDS})
-    summary: Summary = runner.run("Surveying groups", [output], steps)[0][name]
+    summary: Summary = runner.kept("groups", lambda: runner.run("Surveying groups", [output], steps)[0][name])
     distinct = finish(summary, "numeric", ["distinct"], plan.setting)["distinct"]["n_distinct"]
     require(
         distinct < summary.n_valid * (1 if summary.n_valid <= FINE_BINS else 0.96) or not summary.n_valid,

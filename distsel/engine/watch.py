@@ -8,24 +8,19 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import dask
-from dask.utils import parse_timedelta
-
 from ..errors import ClusterError
 
 POLL_SECONDS = 2
 MEMORY_ADVICE = "give each worker more memory or fewer threads, or lower exact_rows and max_rows"
 
 
-def patience() -> float:
-    """Seconds to wait for a worker that can run tasks."""
-    return float(parse_timedelta(dask.config.get("distsel.worker-timeout", "60s")))
-
-
 def _trouble(client: Any) -> str | None:
-    workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    try:
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    except (OSError, KeyError, RuntimeError):
+        return "The scheduler has not answered for {} s; run again, with cache set to resume."
     if not workers:
-        return "The cluster has had no workers for {} s; start some, or raise DASK_DISTSEL__WORKER_TIMEOUT."
+        return "The cluster has had no workers for {} s; start some, or raise timeout."
     if all(worker.get("status") == "paused" for worker in workers):
         return "Every worker has been paused for lack of memory for {} s; " + MEMORY_ADVICE + "."
     return None
@@ -47,7 +42,7 @@ def _raise_failure(future: Any) -> None:
         ) from None
 
 
-def as_they_finish(client: Any, futures: Sequence[Any]) -> Iterator[Any]:
+def as_they_finish(client: Any, futures: Sequence[Any], patience: float) -> Iterator[Any]:
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     for future in futures:
         future.add_done_callback(finished.put)
@@ -58,8 +53,8 @@ def as_they_finish(client: Any, futures: Sequence[Any]) -> Iterator[Any]:
         except queue.Empty:
             if (trouble := _trouble(client)) is None:
                 healthy_at = time.monotonic()
-            elif time.monotonic() - healthy_at > patience():
-                raise ClusterError(trouble.format(round(patience()))) from None
+            elif time.monotonic() - healthy_at > patience:
+                raise ClusterError(trouble.format(round(patience))) from None
             continue
         if future.status in ("error", "cancelled"):
             _raise_failure(future)

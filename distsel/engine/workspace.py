@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Sequence
@@ -25,8 +26,8 @@ def _call(*partition: Any, call: Callable[..., Any]) -> Any:
 
 
 class TemporaryWorkspace:
-    def __init__(self, runner: Runner, options: Options) -> None:
-        self._runner, self._options = runner, options
+    def __init__(self, runner: Runner, options: Options, dry: bool) -> None:
+        self._runner, self._options, self._dry = runner, options, dry
         self._scratch: Scratch | None = None
         self._shared = False
 
@@ -43,7 +44,7 @@ class TemporaryWorkspace:
         return self._runner.run(label, [task(_call, partition, call=function) for partition in partitions])
 
     def has_scratch(self) -> bool:
-        if self._scratch is None:
+        if self._scratch is None and not self._dry:
             self._scratch, client = self._made(), self._runner.client
             local = self._scratch.system is None
             self._shared = client is None or not local or all(client.run(os.path.isdir, self._scratch.path).values())
@@ -59,6 +60,7 @@ class TemporaryWorkspace:
             return Scratch(tempfile.mkdtemp(prefix="distsel-", dir=path))
 
     def scratch(self, purpose: str) -> Scratch:
+        require(not self._dry, "A dry run works from Parquet's footers, and this data has none; run it for real.")
         require(
             self.has_scratch(),
             f"Reading {purpose} takes a temporary folder that the workers share with this process; set cache to a "
@@ -68,6 +70,14 @@ class TemporaryWorkspace:
         return self._scratch
 
     def close(self) -> None:
-        if self._scratch:
-            with contextlib.suppress(OSError):
-                (self._scratch.system or fsspec.filesystem("file")).rm(self._scratch.path, recursive=True)
+        if self._scratch is None:
+            return
+        path, system = self._scratch.path, self._scratch.system
+        with contextlib.suppress(OSError):
+            if system is None:
+                # After an error other tasks may still be running, and under a new name they cannot add to it.
+                os.rename(path, ended := f"{path}-ended")
+                shutil.rmtree(ended)
+            else:
+                system.invalidate_cache()
+                system.rm(path, recursive=True)

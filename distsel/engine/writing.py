@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 from ..data.listing import writing
 from ..data.plan import Plan
 from ..data.reading import Block
-from .runner import shared, task
-from .sizing import narrowed, runs_of, task_count
+from .runner import shared
+from .sizing import runs_of, task_count
 from .study import Study
 
 
@@ -36,7 +36,7 @@ def write_columns(study: Study, names: Sequence[str], system: Any, folder: str) 
     node, files = shared(plan), [f"part-{index:06}.parquet" for index in range(len(runs))]
     given = {"names": names, "system": system}
     tasks = [
-        task(_write, node, blocks=narrowed(plan, run, names), path=f"{folder}/{file}", **given)
+        study.runner.read(_write, node, plan, run, names, path=f"{folder}/{file}", **given)
         for run, file in zip(runs, files)
     ]
     study.runner.run("Writing", tasks)

@@ -60,6 +60,7 @@ def _open(stack: contextlib.ExitStack, selection: Selection, data: Any, more: Se
     options = replace(
         options,
         target=None,
+        cache=None,
         csv=options.csv or saved["csv"],
         categorical=options.categorical or [name for name in saved["categorical"] if name in needed],
         missing=options.missing

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-import uuid
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import fsspec
@@ -12,6 +12,7 @@ import fsspec
 from ..data.listing import reading, writing
 from ..errors import require
 from ..redact import without_secrets
+from .publishing import publish_locally
 
 MANIFEST = "selection.json"
 
@@ -32,11 +33,11 @@ def check_writable(folder: str, storage_options: Mapping[str, Any] | None) -> No
 def publish(files: Mapping[str, bytes], folder: str, storage_options: Mapping[str, Any] | None) -> None:
     with writing(folder):
         system, path = fsspec.core.url_to_fs(folder, **storage_options or {})
-        system.makedirs(path, exist_ok=True)
-        for name, content in files.items():
-            draft = f"{path}/.{name}.{uuid.uuid4().hex}"
-            system.pipe_file(draft, content)
-            system.mv(draft, f"{path}/{name}")
+        if "file" in system.protocol:
+            publish_locally(files, Path(path))
+            return
+        for name, content in files.items():  # each object appears whole, and the manifest, which is last, stands alone
+            system.pipe_file(f"{path}/{name}", content)
 
 
 def read_manifest(folder: str, storage_options: Mapping[str, Any] | None) -> tuple[bytes, str]:

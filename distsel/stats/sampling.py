@@ -85,3 +85,9 @@ def rank_correlation(a: np.ndarray, b: np.ndarray) -> float:
     if not (x.any() and y.any()):
         return 0.0 if x.any() or y.any() else np.nan
     return float(x @ y / np.sqrt((x @ x) * (y @ y)))
+
+
+def standard_ranks(ranks: np.ndarray) -> np.ndarray:
+    """Rows of ranks, centred and of unit length, with 0 in gaps: their products are close to rank correlations."""
+    centred = np.nan_to_num(ranks - (~np.isnan(ranks)).sum(axis=1, keepdims=True, dtype=np.float32) / 2)
+    return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-9)

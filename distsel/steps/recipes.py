@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +14,6 @@ from .filters import DropConstant, DropDates, DropDuplicates, DropIdentifiers
 from .ranking import KeepBest, KeepSignificant
 from .redundancy import DropCorrelated
 from .tables import Score
-from .toml import read_toml, step_of
 from .warnings import Warn
 
 NEGLIGIBLE_EFFECT = 1e-4  # about r = 0.012
@@ -47,17 +45,10 @@ BUILT_IN = {"auto": _auto, "screen": _screen}
 
 def recipe_of(recipe: Any, k: int | None) -> Recipe:
     require(k is None or is_count(k), f"k must be a whole number of at least 1, not {k!r}.")
-    if isinstance(recipe, str) and not recipe.lower().endswith(".toml"):
+    if isinstance(recipe, str):
         if recipe not in BUILT_IN:
             raise unknown("recipe", recipe, [*BUILT_IN, "FILE.toml"])
         return Recipe(recipe, BUILT_IN[recipe](k))
-    if isinstance(recipe, str | os.PathLike):
-        document = read_toml(recipe)
-        require(
-            list(document) == ["steps"],
-            f"{recipe} must hold [[steps]] tables and nothing else; see the recipe reference.",
-        )
-        recipe = list(map(step_of, document["steps"]))
     steps = list(recipe) if isinstance(recipe, list | tuple) else [recipe]
     for step in steps:
         require(

@@ -1,0 +1,33 @@
+"""Log lines as JSON, for the collectors that batch jobs report to."""
+
+from __future__ import annotations
+
+import datetime
+import json
+import logging
+
+from .redact import without_secrets
+
+
+class JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.datetime.fromtimestamp(record.created, datetime.UTC).isoformat(timespec="milliseconds")
+        entry = {
+            "time": time,
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": without_secrets(super().format(record)),
+        }
+        return json.dumps(entry | getattr(record, "facts", {}), ensure_ascii=False)
+
+
+def log_as_json() -> None:
+    """Send distsel's progress, and every library's warnings, to stderr as one object a line."""
+    import dask
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonLines())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("distsel").setLevel(logging.INFO)
+    dask.config.set({"distributed.logging": {"version": 1, "incremental": True}})  # or Dask adds a handler of its own

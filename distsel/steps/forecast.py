@@ -1,0 +1,67 @@
+"""The passes that a recipe would make, at most: it is taken that no step drops a column."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..engine.correlations import Products
+from ..engine.forecast import DryRunner, Planned, tally
+from ..engine.linear import LINEAR_STATISTICS, gram
+from ..engine.models import Models
+from ..engine.study import Study
+from ..engine.summaries import WHOLE_COLUMN_BYTES
+from ..engine.survey import survey
+from ..stats.gram import Encoding
+from .boosted import BoostedTrees
+from .linear import Lasso
+from .recipes import Recipe
+from .redundancy import DropCorrelated
+
+
+def _passes(study: Study, recipe: Recipe) -> Iterator[tuple[str, Callable[[], Any], int | None]]:
+    names, given = study.supported(study.candidates), (study.runner, study.plan, study.blocks)
+    wanted = {name: {need for step in recipe.steps for need in step.needs(study, name)} for name in names}
+    yield "survey of the target and where", lambda: survey(*given, [], study.options), 0
+    whole = study.n_rows <= study.options.exact_rows
+    yield f"statistics, {'exact' if whole else 'from bins'}", lambda: study.prepare(wanted), WHOLE_COLUMN_BYTES * whole
+    numbers = study.numbers(names)
+    for step in recipe.steps:
+        if isinstance(step, DropCorrelated) and len(numbers) > 1:
+            yield (
+                "correlations",
+                partial(Products(*given, numbers).pairs_above, step.threshold, np.ones(len(numbers))),
+                None,
+            )
+    linear = [step for step in recipe.steps if set(LINEAR_STATISTICS) <= set(step.needs(study, names[0]))]
+    if linear:
+        yield "co-moments", lambda: gram(*given, names, [Encoding()] * len(names), "by fold" in wanted[names[0]]), None
+    fitting = (
+        isinstance(step, BoostedTrees | Lasso)
+        or hasattr(step, "by_comoments")
+        or getattr(step, "estimator", None) is not None
+        for step in recipe.steps
+        if step not in linear
+    )
+    if any(fitting):
+        yield "sample for models", lambda: Models(study, names), 0
+
+
+def forecast(study: Study, recipe: Recipe) -> pd.DataFrame:
+    runner, rows = study.runner, {}
+    assert isinstance(runner, DryRunner)
+    bytes_per_cell = study.source.n_bytes / (study.n_rows * len(study.source.fields))
+    for label, build, bytes_per_row in _passes(study, recipe):
+        runner.reads.clear()
+        with contextlib.suppress(Planned):
+            build()
+        if runner.reads:
+            rows[label] = tally(runner.reads, study.plan, bytes_per_cell, bytes_per_row)
+    table = pd.DataFrame.from_dict(rows, "index").rename_axis("pass")
+    table.attrs.update(n_rows=study.n_rows, n_candidates=len(study.candidates), threads=runner.threads)
+    return table
