@@ -7,7 +7,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -17,6 +17,9 @@ from ..options import as_names
 from . import storage
 from .encoding import plain, table_from_json, table_to_json
 from .transform import transform
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1
 
@@ -76,10 +79,14 @@ class Selection:
         return transform(frame, as_names([*self.selected, *as_names(passthrough or ())]), self.derived)
 
     def save(self, folder: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> None:
-        """Write selection.json and table.parquet, in place of any result that the folder holds."""
+        """Write selection.json, table.parquet and report.html, in place of any result that the folder holds."""
         parquet = io.BytesIO()
         self.table.to_parquet(parquet)
-        files = {"table.parquet": parquet.getvalue(), storage.MANIFEST: self.to_json().encode()}
+        files = {
+            "table.parquet": parquet.getvalue(),
+            "report.html": self.to_html().encode(),
+            storage.MANIFEST: self.to_json().encode(),
+        }
         storage.publish(files, os.fspath(folder), storage_options)
 
     def to_json(self) -> str:
@@ -96,6 +103,26 @@ class Selection:
             f' "{key}": {json.dumps(value, ensure_ascii=False, allow_nan=False)}' for key, value in entries.items()
         )
         return "{\n" + ",\n".join(lines) + "\n}\n"
+
+    def to_html(self) -> str:
+        """The report: one page that works offline."""
+        from .report import report
+
+        return report(self)
+
+    def plot(self, kind: str | None = None) -> Figure:
+        """One of the report's figures: "steps", "scores", "curve" or "correlation".
+
+        By default the scores or, if the recipe gave none, the steps. The figure is not registered with pyplot.
+        """
+        from .figures import plot
+
+        return plot(self, kind)
+
+    def _repr_html_(self) -> str:
+        from .report import notebook_view
+
+        return notebook_view(self)
 
     def __repr__(self) -> str:
         from .summary import as_text

@@ -1,72 +1,83 @@
-"""A selection on one screen: what stayed, and what went and why."""
+"""A selection on one screen: warnings, the outcome, what stayed, and what went and why."""
 
 from __future__ import annotations
 
 import io
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import pandas as pd
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, ConsoleOptions
+from rich.text import Text
 
-from .selection import Selection, strongest_first
-from .terminal import grid, text
+from . import wording
+from .selection import Selection
+from .terminal import aligned, text, wrapped
 
-KEPT_SHOWN = 12
-DROPPED_SHOWN = 10
-
-
-def headline(selection: Selection) -> str:
-    aim = f" for {selection.target}" if selection.target else ""
-    return f"Kept {len(selection.selected):,} of {len(selection.table):,} columns{aim}"
+SCREEN_LINES = 28  # the command adds two
+MOST_ROWS, FEWEST_ROWS = 14, 3
 
 
-def setting(selection: Selection) -> str:
-    facts = selection.facts
-    parts = [
-        f"{facts['n_rows']:,} rows",
-        selection.task,
-        selection.positive is not None and f"positive class {selection.positive}",
-        f"recipe {facts['recipe']['name']}",
-        not selection.exact and "rank statistics from bins",
-    ]
-    return ", ".join(filter(None, parts))  # type: ignore[arg-type]
+def _opening(selection: Selection) -> Iterator[Text]:
+    yield from (text(f"Warning: {warning}", "yellow") for warning in selection.warnings)
+    if selection.warnings:
+        yield Text()
+    yield Text.assemble(text(wording.headline(selection), "bold"), text(f" ({wording.setting(selection)})", "dim"))
+    if verdict := wording.verdict(selection):
+        yield text(verdict.claim)
+        yield text(verdict.basis, "dim")
 
 
-def _kept(table: pd.DataFrame) -> Iterator[RenderableType]:
-    kept = strongest_first(table[table["kept"]])
+def _kept(console: Console, width: int, kept: pd.DataFrame, most: int) -> Iterator[Text]:
+    if not len(kept):
+        return
     scores = [name for name in ("auc", "mse", "mi") if name in kept]
-    if len(kept):
-        rows = kept[[*scores, "reason"]].head(KEPT_SHOWN).itertuples()
-        yield grid(["kept", *scores, "why"], rows, [False, *[True] * len(scores), False])
-    if len(kept) > KEPT_SHOWN:
-        rest = list(kept.index[KEPT_SHOWN:])
-        yield text(f"and {len(rest):,} more: {', '.join(rest[:6])}{', ...' if len(rest) > 6 else ''}", "dim")
+    rows = kept[[*scores, "reason"]].head(most).itertuples()
+    yield Text()
+    yield from aligned(console, width, ["kept", *scores, "why"], rows, numeric=scores)
+    if len(kept) > most:
+        rest = text(f"and {len(kept) - most:,} more: {', '.join(kept.index[most : most + width])}", "dim")
+        rest.truncate(width, overflow="ellipsis")
+        yield rest
 
 
-def _dropped(selection: Selection) -> RenderableType:
-    table = selection.table
-    steps = dict.fromkeys(["Unsupported", *(entry["step"] for entry in selection.facts["steps"])])
-    groups = {step: group for step in steps if len(group := table[table["dropped_by"] == step])}
+def _dropped(console: Console, width: int, groups: dict[str, pd.DataFrame], most: int) -> Iterator[Text]:
+    if not groups:
+        return
+    # Every step gets one example, and as many more as all can have.
+    sizes = [len(group) for group in groups.values()]
+    each = max((n for n in range(1, most + 1) if sum(min(n, size) for size in sizes) <= most), default=1)
     rows = [
-        (step if first else "", len(group) if first else "", name, reason)
+        ("" if at else step, "" if at else len(group), name, reason)
         for step, group in groups.items()
-        for first, name, reason in zip(
-            [True, False, False], group.index, group["reason"][: max(1, DROPPED_SHOWN // len(groups))]
-        )
+        for at, (name, reason) in enumerate(group["reason"].head(each).items())
     ]
-    return grid(["dropped by", "count", "such as", "why"], rows, [False, True, False, False])
+    yield Text()
+    yield from aligned(console, width, ["dropped by", "count", "such as", "why"], rows, numeric=["count"])
 
 
-def summary(selection: Selection) -> Group:
-    parts: list[RenderableType] = [text(f"Warning: {warning}", "yellow") for warning in selection.warnings]
-    parts += [""] if parts else []
-    parts += [text(headline(selection), "bold"), text(setting(selection), "dim"), "", *_kept(selection.table)]
-    if not selection.table["kept"].all():
-        parts += ["", _dropped(selection)]
-    return Group(*parts)
+@dataclass(frozen=True)
+class Summary:
+    """Lists as many columns as fit the screen. Warnings are never cut."""
+
+    selection: Selection
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        width = options.max_width
+        opening = [line for paragraph in _opening(self.selection) for line in wrapped(console, width, paragraph)]
+        kept, groups = wording.kept(self.selection), wording.dropped(self.selection)
+        for most in range(MOST_ROWS, FEWEST_ROWS - 1, -1):
+            lines = [*opening, *_kept(console, width, kept, most), *_dropped(console, width, groups, most - 2)]
+            if len(lines) <= SCREEN_LINES:
+                break
+        yield Text("\n").join(lines)
+
+
+def summary(selection: Selection) -> Summary:
+    return Summary(selection)
 
 
 def as_text(selection: Selection) -> str:
     written = io.StringIO()
     Console(file=written, width=110, force_terminal=False, force_jupyter=False).print(summary(selection))
-    return "\n".join(line.rstrip() for line in written.getvalue().splitlines())
+    return written.getvalue().rstrip()

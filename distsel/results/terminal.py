@@ -5,17 +5,19 @@ from __future__ import annotations
 import json
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from ..redact import printable
 from .encoding import plain
+from .labels import shortened
 
 UNLIMITED_WIDTH = 10_000
 
@@ -40,6 +42,30 @@ def grid(headers: Sequence[str], rows: Iterable[Sequence[Any]], numeric: Sequenc
     for row in rows:
         table.add_row(*(text(number(cell)) for cell in row))
     return table
+
+
+def wrapped(console: Console, width: int, paragraph: Text) -> list[Text]:
+    lines = list(paragraph.wrap(console, width))
+    for line in lines:
+        line.rstrip()
+    return lines
+
+
+def aligned(
+    console: Console, width: int, headers: Sequence[str], rows: Iterable[Sequence[Any]], numeric: Collection[str]
+) -> Iterator[Text]:
+    """A table's lines, with no trailing spaces. Long cells are cut, but for the last of each row, which wraps."""
+    *columns, lasts = zip(headers, *([printable(number(cell)) for cell in row] for row in rows))
+    labels = [shortened(column, max(16, width // 3 - 6), cell_len) for column in columns]
+    widths = [max(map(cell_len, column)) for column in labels]
+    indent = sum(widths) + 2 * len(widths)
+    for at, row in enumerate(zip(*labels, lasts)):
+        *leading, last = (Text(cell, "" if at else "bold") for cell in row)
+        for cell, header, room in zip(leading, headers, widths):
+            cell.align("right" if header in numeric else "left", room)
+        first, *rest = wrapped(console, max(12, width - indent), last)
+        yield Text("  ").join([*leading, first])
+        yield from (Text(" " * indent) + line for line in rest)
 
 
 def console() -> Console:
