@@ -18,6 +18,7 @@ BINS = 62
 FEW_LEVELS = 32
 SMOOTHING = 10
 CROSS_FITS = 5
+LEVEL_GAIN = 1.5
 
 
 def _bins(values: np.ndarray) -> np.ndarray:
@@ -105,6 +106,19 @@ def _numbers(bins: np.ndarray) -> np.ndarray:
     return np.append(np.float32("nan"), np.arange(1, 256, dtype=np.float32)).take(bins).T
 
 
+def _useful_rounds(gains: Sequence[np.ndarray], rounds: int) -> int:
+    """How many rounds to predict with, from each tree's gains. Once gains level off, trees are fitting noise.
+
+    That harms a few columns more than many, which share out the damage, so noise would seem worth keeping.
+    """
+    by_round = np.array([each.sum() for each in gains])
+    if len(by_round) < rounds or len(by_round) % rounds:
+        return rounds
+    by_round = np.convolve(by_round.reshape(rounds, -1).sum(axis=1), np.ones(3) / 3, "valid")
+    above = np.flatnonzero(by_round > LEVEL_GAIN * np.median(by_round[-rounds // 4 :]))
+    return int(np.clip(above[-1] + 3, rounds // 4, rounds)) if len(above) else rounds
+
+
 class Trees(BaseEstimator):
     """Boosted trees on bins, sized to the number of rows. It offers what scikit-learn's scorers ask of a model."""
 
@@ -167,14 +181,15 @@ class Trees(BaseEstimator):
             "verbose": -1,
         }
         booster = lightgbm.train(settings, lightgbm.Dataset(x, y, params=settings), rounds, keep_training_booster=True)
-        self._outputs: Any = functools.partial(booster.predict, num_threads=1)
         # The model's text is the only quick way to each split's gain.
         features, gains = (
-            np.array(" ".join(re.findall(rf"^{key}=(.*)$", text, re.MULTILINE)).split(), float)
+            [np.array(tree.split(), float) for tree in re.findall(rf"^{key}=(.*)$", text, re.MULTILINE)]
             for text in [booster.model_to_string()]
             for key in ("split_feature", "split_gain")
         )
-        return features.astype(int), gains
+        useful = _useful_rounds(gains, rounds)
+        self._outputs: Any = functools.partial(booster.predict, num_iteration=useful, num_threads=1)
+        return np.concatenate(features).astype(int), np.concatenate(gains)
 
     def _scikit_learn(
         self,
@@ -200,8 +215,9 @@ class Trees(BaseEstimator):
             random_state=self.seed,
         ).fit(np.nan_to_num(x), y)
         self._outputs = lambda x: (model.predict_proba if self.n_classes else model.predict)(np.nan_to_num(x))
-        nodes = np.concatenate([tree.nodes for trees in model._predictors for tree in trees])
-        splits = nodes[nodes["is_leaf"] == 0]
+        by_tree = [tree.nodes[tree.nodes["is_leaf"] == 0] for trees in model._predictors for tree in trees]
+        del model._predictors[_useful_rounds([each["gain"] for each in by_tree], rounds) :]
+        splits = np.concatenate(by_tree)
         return splits["feature_idx"].astype(int), splits["gain"]
 
     def predict_proba(self, bins: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from .search import standard_error
 HALVE_ABOVE = 40
 WIDE = 400
 RELATED_Z = 2.5
+FEWEST_TO_TELL = 100  # with fewer rows of a class, one of them can move the AUC by over 0.005
 TOLERANCE = 0.002  # of AUC or R²
 
 
@@ -130,12 +131,14 @@ def _rank_agreement(predictions: np.ndarray, y: np.ndarray) -> float:
     return float((outcome_scores(predictions, 0) * outcome_scores(y, 0)).mean())
 
 
-def smallest_without_loss(sizes: Sequence[int], scores: np.ndarray, unit: float, n_related: int) -> int:
+def smallest_without_loss(sizes: Sequence[int], scores: np.ndarray, unit: float, n_related: int, n_rarer: int) -> int:
     """The position in `sizes` of the smallest set that the scores (sizes × folds) show to lose nothing.
 
     That is: close to the best size, and no worse than all columns even after allowing for the noise of the
     comparison. Where the rows are too few to show that of any size, keep three times the size that looks
-    best, and no fewer than the `n_related` columns that are clearly related to the target.
+    best, and no fewer than the `n_related` columns that are clearly related to the target. Caution stops
+    at a quarter of the columns if the rest look like noise, both by themselves and on the curve.
+    `n_rarer` counts the test rows of the second commonest class, or all of them for a numeric target.
     """
     gain = scores - scores[0]
     mean, tolerance = gain.mean(axis=1), TOLERANCE * unit
@@ -143,10 +146,15 @@ def smallest_without_loss(sizes: Sequence[int], scores: np.ndarray, unit: float,
     steady = np.minimum(mean, (mean + np.append(mean[0], mean[:-1])) / 2)
     errors = standard_error(gain)
     noise = np.sqrt((errors**2 + np.append(errors[0], errors[:-1]) ** 2 + np.append(errors[1:], errors[-1]) ** 2) / 3)
+    # Near a perfect score the folds agree because they hold no hard row, yet one such row would cost this much.
+    one_row = unit / (2 * max(n_rarer, 1))
     near_best = steady >= steady.max() - tolerance - noise / 2
-    shown = np.flatnonzero(near_best & (steady - noise >= -tolerance))
+    shown = np.flatnonzero(near_best & (steady - np.hypot(noise, one_row) >= -tolerance) & (n_rarer >= FEWEST_TO_TELL))
     enough = max(3 * sizes[np.flatnonzero(near_best)[-1]], n_related)
     cautious = max((index for index, size in enumerate(sizes) if size >= enough), default=0)
+    quarter = np.flatnonzero(4 * np.array(sizes) <= sizes[0])
+    if len(quarter) and n_related <= sizes[quarter[0]] and (mean + noise)[quarter].max() >= steady.max() - tolerance:
+        cautious = max(cautious, int(quarter[0]))
     return max(cautious, int(shown[-1]) if len(shown) else 0)
 
 

@@ -40,16 +40,26 @@ class Nesting:
     judged_on: str
     counts: np.ndarray  # rows by part and class; one column for a numeric target
 
+    @property
+    def n_folds(self) -> int:
+        return len({split.train for split in self.choosing})
+
 
 def refolded(sample: Sample, method: str, regression: bool, seed: int) -> Sample:
     """With parts 0 to 4 as folds, and part 5 for rows that only train, or for validation data."""
     if method == "time":
         return sample
+    stratum = (np.zeros(len(sample.y)) if regression else sample.y).astype(np.uint16)
+
+    def dealt(count: int) -> np.ndarray:
+        return deal_folds(stratum, np.zeros(stratum.max() + 1, np.int64), count, seed)
+
     if method == "validation":
-        stratum = (np.zeros(len(sample.y)) if regression else sample.y).astype(np.uint16)
-        folds = deal_folds(stratum, np.zeros(stratum.max() + 1, np.int64), FOLDS, seed)
-        return replace(sample, part=np.where(sample.part == 0, folds, FOLDS))
-    return replace(sample, part=np.where(sample.part < len(sample.splits.test), sample.part % FOLDS, FOLDS))
+        return replace(sample, part=np.where(sample.part == 0, dealt(FOLDS), FOLDS))
+    n_folds = len(sample.splits.test)
+    # One fold alone cannot choose a size, so two folds come in halves: parts 0 and 2, and parts 1 and 3.
+    folds = sample.part + 2 * (dealt(FOLDS + 1) % 2) if n_folds == 2 else sample.part % FOLDS
+    return replace(sample, part=np.where(sample.part < n_folds, folds, FOLDS))
 
 
 def nest(sample: Sample, method: str, regression: bool) -> Nesting | None:
@@ -71,6 +81,14 @@ def nest(sample: Sample, method: str, regression: bool) -> Nesting | None:
             return [Split(frozenset(part for part in train if part < test), test) for test in tests if test > folds[0]]
         return [Split(train - {test}, test) for test in tests if len(train & set(folds)) > 1]
 
+    if method not in ("time", "validation") and len(sample.splits.test) == 2:
+        trains = {test: own - {test % 2, test % 2 + 2} for test in folds}
+        outers = [
+            Outer(Split(train, test), within(train, sorted(train & set(folds))))
+            for test, train in trains.items()
+            if train & set(folds)
+        ]
+        return Nesting(outers, [outer.split for outer in outers], own, "outer folds", counts) if outers else None
     if method in ("time", "validation") or (n_rows >= SCARCE_ROWS and second_class >= SCARCE_CLASS):
         reserved = spare if method == "validation" else folds[-1]
         split = within(own, [reserved])[0] if method == "time" else Split(own - {reserved}, reserved)

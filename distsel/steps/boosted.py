@@ -55,7 +55,9 @@ class _Contest:
             return last + int(scores[last:].mean(axis=1).argmax())
         bounded = self.runs.eliminator.scorer.name in ("r2", "roc_auc")
         related = int(np.mean([self.paths[split].n_related for split in splits]))
-        return elimination.smallest_without_loss(self.sizes, scores, 1.0 if bounded else abs(scores[0].mean()), related)
+        tested = self.nesting.counts[[split.test for split in splits]].sum(axis=0)
+        unit = 1.0 if bounded else abs(scores[0].mean())
+        return elimination.smallest_without_loss(self.sizes, scores, unit, related, int(np.sort(tested)[-2:][0]))
 
     def conclude(self) -> tuple[np.ndarray, Path]:
         """Each outer split's score with all columns and with the choice of its own training rows; the final path."""
@@ -141,7 +143,7 @@ class BoostedTrees(Step):
     def _verdicts(
         self, contest: _Contest, details: pd.DataFrame, signal: bool
     ) -> tuple[dict[str, Drop], dict[str, str]]:
-        study, folds, size = contest.study, len(contest.nesting.choosing), int(details["chosen"].sum())
+        study, folds, size = contest.study, contest.nesting.n_folds, int(details["chosen"].sum())
         if not signal:
             scarce = contest.nesting.counts.sum() < FEWEST_ROWS_FOR_NO_SIGNAL
             then = (
@@ -159,7 +161,8 @@ class BoostedTrees(Step):
                     details.index, Drop("no set of columns does better than chance")
                 ), {}
         places = {
-            row.Index: f"ranks {row.rank:,} of {len(details):,}, chosen in {round(row.chosen_share * folds)} of {folds} folds"
+            row.Index: f"ranks {row.rank:,} of {len(details):,}, "
+            f"chosen in {round(row.chosen_share * folds)} of {folds} folds"
             for row in details.itertuples()
         }
         why = f"outside the best {size:,}" if self.k else f"adds nothing to the best {size:,}"
@@ -190,7 +193,7 @@ def _evidence(contest: _Contest, judged: np.ndarray, signal: bool, n_chosen: int
         "judged_on": nesting.judged_on,
         "n_judged_rows": nesting.counts[[outer.split.test for outer in nesting.outers]].sum(),
         "n_sample_rows": nesting.counts[list(nesting.own)].sum(),
-        "n_folds": len(nesting.choosing),
+        "n_folds": nesting.n_folds,
         "signal": signal,
         "learner": contest.runs.overview.learner,
     }

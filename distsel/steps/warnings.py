@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Collection, Sequence
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 FEWEST_ROWS = 200  # below this, near-perfect scores and runs of rows come too easily by chance
 FEWEST_GROUPS = 10
+PERFECT = 0.993  # on the scale of 2 × AUC - 1
 SIGNS = ("code", "mi", "test", "dependence")
 ENTITIES = re.compile(
     r"subject|patient|participant|person|user|customer|client|account|household|device|session", re.IGNORECASE
@@ -130,6 +132,21 @@ def _drift(study: Study, runs: Eliminations, shuffled: float, forward: float, te
         )
 
 
+def _perfect_trio(runs: Eliminations, nesting: Nesting, leading: np.ndarray) -> np.ndarray:
+    """Columns that leak only together can rank below honest ones, so the elimination may never try them alone."""
+    if len(leading) > 3:
+        trios = np.array(list(itertools.combinations(leading, 3)))
+        *others, last = nesting.choosing
+        values = np.nan_to_num([value for value, _ in runs.agreements([(trio, last) for trio in trios])])
+        best = trios[values.argmax()]
+        # The best of ten on one fold may be luck, so the other folds must agree.
+        if values.max() >= PERFECT:
+            again = [value for value, _ in runs.agreements([(best, split) for split in others])]
+            if np.mean(again or values.max()) >= PERFECT:
+                return best
+    return leading[:0]
+
+
 def after_trees(
     study: Study,
     runs: Eliminations,
@@ -152,9 +169,12 @@ def after_trees(
     _drift(study, runs, shuffled, forward, tested)
     if study.topics & {"leak", "groups"}:
         return
-    perfect = [size for size, value in zip(sizes, agreement) if size <= 3 and value >= 0.993]
+    perfect = [size for size, value in zip(sizes, agreement) if size <= 3 and value >= PERFECT]
+    promising = any(size <= 6 and value >= 0.9 for size, value in zip(sizes, agreement))
     if perfect:
         _leak(study, names[: min(perfect)], f"predict{'s' * (min(perfect) == 1)} the target almost perfectly")
+    elif promising and len(trio := _perfect_trio(runs, nesting, ranked[:5])):
+        _leak(study, list(details.index[trio]), "predict the target almost perfectly")
     elif without and shuffled >= 0.8 and 1 - without[0][0] >= max(2.5 * (1 - shuffled), 1.15 - shuffled):
         scale, figures = (
             ("rank correlation", (shuffled, without[0][0]))
