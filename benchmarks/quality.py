@@ -40,14 +40,15 @@ def _numbered(x: pd.DataFrame) -> pd.DataFrame:
     return x.set_axis([f"f{at}" for at in range(x.shape[1])], axis=1)
 
 
-def _auto(train: Table, seed: int, k: int | None = None) -> ds.Selection:
-    return ds.select(train[0].copy().assign(target=train[1]), target="target", k=k, random_state=seed)
+def _auto(case: Case, train: Table, seed: int, k: int | None = None) -> ds.Selection:
+    task = "regression" if case.regression else "classification"  # classes numbered from 0 would pass for amounts
+    return ds.select(train[0].copy().assign(target=train[1]), target="target", task=task, k=k, random_state=seed)
 
 
 def trial(case: Case, method: str, seed: int) -> dict[str, Any]:
     (train, test), found = case.split(seed), {}
     if method in OURS:
-        result = _auto(train, seed, case.k if method == "auto-k" else None)
+        result = _auto(case, train, seed, case.k if method == "auto-k" else None)
         columns, found = result.selected, {"signal": result.evidence["signal"]}
     elif method == "all":
         columns = list(train[0])
@@ -133,8 +134,8 @@ def timing(cases: dict[str, Case]) -> None:
         small = train[0].iloc[:100, :12], train[1][:100]  # imports, compilation and worker processes are not timed
         for learner in ("LightGBM", "scikit-learn"):
             with mock.patch("distsel.stats.boosting.learner_name", return_value=learner):
-                _auto(small, 0)
-                seconds, result = _timed(_auto, train, 0)
+                _auto(case, small, 0)
+                seconds, result = _timed(_auto, case, train, 0)
             runs.append((seconds, score(train, test, result.selected, case.regression)))
         ours = runs[0][0]
         learners.append([label, *(f"{time:.1f} s, {value:.4f}" for time, value in runs), f"{runs[1][0] / ours:.1f}×"])
