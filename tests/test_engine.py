@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 import distsel as ds
 from distsel.data import parquet, reading
 from distsel.engine import correlations
+from distsel.stats import summary
 from distsel.stats.summary import Summary
 
 
@@ -67,13 +68,18 @@ def test_screen_decodes_each_candidate_at_most_twice(tmp_path, small_blocks, dec
 )
 def test_a_recipe_pays_only_for_what_its_steps_need(tmp_path, monkeypatch, decoded, recipe, needs):
     related_frame(300, 4).to_parquet(tmp_path / "t.parquet")
-    built, build = set(), Summary.build
+    built, build, of_whole = set(), Summary.build, Summary.of_whole
 
     def recording(column, rows, needs, setting, *more, **named):
         built.update(needs if setting.n_labels else ())
         return build(column, rows, needs, setting, *more, **named)
 
+    def recording_whole(pieces, rows, needs, *more):
+        built.update(needs)
+        return of_whole(pieces, rows, needs, *more)
+
     monkeypatch.setattr(Summary, "build", recording)
+    monkeypatch.setattr(Summary, "of_whole", recording_whole)
     ds.select(tmp_path, "y", recipe=recipe)
     assert built == needs
     assert decoded["x0"] == 300
@@ -106,6 +112,30 @@ def test_a_row_group_too_large_to_hold_is_streamed(tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "BLOCK_ROWS", 6000)
     monkeypatch.delattr(parquet.ParquetPiece, "read")
     pd.testing.assert_frame_equal(ds.select(tmp_path, **options).table, whole)
+
+
+@pytest.mark.parametrize("offset", [0, 10**12])
+def test_bins_resolve_the_small_values_of_a_long_tail(write_parquet, offset):
+    rng = np.random.default_rng(0)
+    size = rng.lognormal(3, 5, 60_000)
+    frame = pd.DataFrame({"x": offset + size.astype(np.int64), "y": size * rng.lognormal(0, 1, len(size)) > 20})
+    frame["x"] = frame["x"].clip(upper=offset + (10**5 if offset else 10**15))
+    table = ds.score(write_parquet(frame, [[1000, 30_000], [29_000]]), "y", "auc", exact_rows=0)
+    assert not table.attrs["exact"]
+    error = abs(table.loc["x", "auc"] - roc_auc_score(frame["y"], frame["x"]))
+    assert error <= table.loc["x", "auc_error"] < 0.001
+
+
+def test_large_pieces_of_a_column_are_summarised_apart(write_parquet, small_blocks, monkeypatch):
+    frame = related_frame(9000, 6).assign(
+        few=np.arange(9000) % 7, rising=np.arange(9000) // 2, id=np.arange(9000).astype(str)
+    )
+    metrics = ["auc", "mse", "mi", "test", "dependence", "ks"]
+    data = write_parquet(frame, [[500] * 18])
+    joined = ds.profile(data), ds.score(data, "y", metrics)
+    monkeypatch.setattr(summary, "SMALL_PIECE", 10)
+    for apart, expected in zip((ds.profile(data), ds.score(data, "y", metrics)), joined):
+        pd.testing.assert_frame_equal(apart, expected, rtol=1e-9)
 
 
 def test_values_that_span_every_exponent_are_ranked_exactly():

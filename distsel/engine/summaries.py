@@ -6,12 +6,13 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 from dask.delayed import Delayed
 
 from ..data.plan import Plan
 from ..data.reading import BLOCK_ROWS, LARGEST_BATCH, STREAM_BYTES, Block, Reader
 from ..stats.column import Column, Rows
-from ..stats.findings import Findings, finish, needs_of
+from ..stats.findings import Findings, better_edges, finish, needs_of
 from ..stats.levels import FINE_BINS
 from ..stats.summary import WHOLE_COLUMN_NEEDS, Need, Summary
 from .runner import Runner, merged, shared
@@ -19,9 +20,11 @@ from .sizing import chunks, even_chunks, runs_of, task_count
 
 Summaries = dict[str, Summary]
 Needs = Mapping[str, frozenset[Need]]
+Edges = Mapping[str, np.ndarray]  # of the bins, for columns that are read again because their own were crowded
 Wanted = Mapping[str, Collection[str]]  # the statistics to compute, by column
 Found = dict[str, dict[str, Findings]]  # their outputs, by column and statistic
 
+RETRY = "retry"
 CELLS_IN_CACHE = 1 << 18  # reading few columns at a time keeps them in the processor's cache
 WHOLE_COLUMN_BYTES = 40  # for each row: a value as read and as sorted, its label, its fold and the target
 
@@ -39,17 +42,21 @@ def _joint(needs: Needs) -> frozenset[Need]:
     return frozenset().union(*needs.values())
 
 
-def _summary(plan: Plan, name: str, column: Column, rows: Rows, needs: Needs, held_out: bool, whole: bool) -> Summary:
-    categorical = plan.catalog.fields[name].kind == "categorical"
+def _categorical(plan: Plan, name: str) -> bool:
+    return plan.catalog.fields[name].kind == "categorical"
+
+
+def _summary(
+    plan: Plan, name: str, column: Column, rows: Rows, needs: Needs, held_out: bool, edges: np.ndarray | None
+) -> Summary:
+    categorical = _categorical(plan, name)
     if not held_out:
-        return Summary.build(column, rows, needs[name], plan.setting, categorical, whole)
+        return Summary.build(column, rows, needs[name], plan.setting, categorical, edges)
     scored = needs[name] & ({"order", "folds", "sums"} if categorical else {"lines", "folds"})
-    return replace(
-        Summary.build(column, rows, scored, plan.setting, categorical, False), n_rows=0, n_valid=0, n_infinite=0
-    )
+    return replace(Summary.build(column, rows, scored, plan.setting, categorical), n_rows=0, n_valid=0, n_infinite=0)
 
 
-def _read_rows(plan: Plan, blocks: Sequence[Block], needs: Needs) -> Summaries:
+def _read_rows(plan: Plan, blocks: Sequence[Block], needs: Needs, edges: Edges) -> Summaries:
     reader, joint, found = plan.reader(), _joint(needs), Summaries()
     for block in blocks:
         names = [name for name in needs if "folds" in needs[name] or not block.held_out]
@@ -57,7 +64,7 @@ def _read_rows(plan: Plan, blocks: Sequence[Block], needs: Needs) -> Summaries:
         for batch, rows in plan.walk(reader, block, names, at_once, joint):
             for group in chunks(names, at_once):
                 for name, column in batch.columns(group, "names" in joint).items():
-                    summary = _summary(plan, name, column, rows, needs, block.held_out, whole=False)
+                    summary = _summary(plan, name, column, rows, needs, block.held_out, edges.get(name))
                     found[name] = found[name].merge(summary) if name in found else summary
     return found
 
@@ -80,7 +87,7 @@ def _whole_columns(
     parts: dict[str, list[Column]] = {name: [] for name in names}
     for block in blocks:
         for batch in reader.batches(block, names, len(names)):
-            for name, column in batch.columns(names, with_names).items():
+            for name, column in batch.columns(names, with_names).items() if batch.n_rows else ():
                 parts[name].append(column)
     return parts
 
@@ -91,26 +98,46 @@ def _read_columns(plan: Plan, blocks: Sequence[Block], needs: Needs, wanted: Wan
     rows = Rows.concat([run for block in own for _, run in plan.walk(reader, block, [], 1, joint)])
     for group in chunks(list(needs), columns_at_once(plan, len(rows), own)):
         parts = _whole_columns(reader, own, group, "names" in joint)
-        scored = _read_rows(plan, held_out, {name: needs[name] for name in group}) if held_out else {}
+        scored = _read_rows(plan, held_out, {name: needs[name] for name in group}, {}) if held_out else {}
         for name in group:
-            summary = _summary(plan, name, Column.concat(parts.pop(name)), rows, needs, held_out=False, whole=True)
+            summary = Summary.of_whole(parts.pop(name), rows, needs[name], plan.setting, _categorical(plan, name))
             found |= _finish(plan, {name: summary.merge(scored[name]) if name in scored else summary}, wanted)
             del summary  # or it would outlive the next column's sort
     return found
 
 
+def _finish_or_retry(plan: Plan, summaries: Summaries, wanted: Wanted, retry: bool) -> Found:
+    edges = {
+        name: better_edges(summary) for name, summary in summaries.items() if retry and not _categorical(plan, name)
+    }
+    crowded = {name: {RETRY: {"edges": each}} for name, each in edges.items() if each is not None}
+    return (
+        _finish(plan, {name: summary for name, summary in summaries.items() if name not in crowded}, wanted) | crowded
+    )
+
+
 def summarise_rows(
-    runner: Runner, node: Delayed, plan: Plan, blocks: Sequence[Block], needs: Needs, n_tasks: int = 0
+    runner: Runner, node: Delayed, plan: Plan, blocks: Sequence[Block], needs: Needs, edges: Edges, n_tasks: int = 0
 ) -> tuple[Delayed, list[Delayed]]:
     """The row pass for one group of columns: the node of their merged summaries, and the tasks that read."""
-    n_tasks = n_tasks or task_count(4 * len(needs) * sum(block.n_rows for block in blocks), runner.threads)
-    runs = runs_of(blocks, n_tasks)
-    steps = [runner.read(_read_rows, node, plan, run, list(needs), needs=needs) for run in runs]
+    n_tasks = n_tasks or task_count(len(needs) * sum(block.n_rows for block in blocks), runner.threads, effort=4)
+    own = {name: edges[name] for name in needs if name in edges}
+    steps = [
+        runner.read(_read_rows, node, plan, run, list(needs), needs=needs, edges=own)
+        for run in runs_of(blocks, n_tasks)
+    ]
     return merged(steps, merge_summaries), steps
 
 
 def _row_pass(
-    runner: Runner, node: Delayed, plan: Plan, blocks: Sequence[Block], needs: Needs, wanted: Wanted, exact: bool
+    runner: Runner,
+    node: Delayed,
+    plan: Plan,
+    blocks: Sequence[Block],
+    needs: Needs,
+    wanted: Wanted,
+    exact: bool,
+    edges: Edges,
 ) -> tuple[list[Delayed], list[Delayed]]:
     n_tasks = task_count(len(needs) * sum(block.n_rows for block in blocks), runner.threads)
     streamed = max(piece.n_rows for block in blocks for piece in block.pieces) > LARGEST_BATCH
@@ -120,11 +147,11 @@ def _row_pass(
     n_groups = max(math.ceil(n_tasks / len(blocks)), math.ceil(len(needs) * bytes_each / plan.task_bytes))
     outputs, steps = [], []
     for group in even_chunks(list(needs), n_groups):
-        of_group = {name: needs[name] for name in group}
-        summaries, reads = summarise_rows(runner, node, plan, blocks, of_group, math.ceil(n_tasks / n_groups))
-        of_those = {name: wanted[name] for name in group}
+        of_group = {name: needs[name] | {"glimpse"} if "order" in needs[name] else needs[name] for name in group}
+        summaries, reads = summarise_rows(runner, node, plan, blocks, of_group, edges, math.ceil(n_tasks / n_groups))
+        given = {"wanted": {name: wanted[name] for name in group}, "retry": not edges}
         outputs.append(
-            runner.kept_task(_finish, node, summaries, key=of_those, folder=findings_folder(exact), wanted=of_those)
+            runner.kept_task(_finish_or_retry, node, summaries, key=given, folder=findings_folder(exact), **given)
         )
         steps += reads
     return outputs, steps
@@ -161,6 +188,13 @@ def summarise(runner: Runner, plan: Plan, blocks: Sequence[Block], wanted: Wante
     by_rows = {name: of_column for name, of_column in needs.items() if name not in whole}
     node = shared(plan)
     columns = _column_pass(runner, node, plan, blocks, whole, wanted)
-    outputs, steps = _row_pass(runner, node, plan, blocks, by_rows, wanted, exact) if by_rows else ([], [])
+    outputs, steps = _row_pass(runner, node, plan, blocks, by_rows, wanted, exact, {}) if by_rows else ([], [])
     results = runner.run("Reading columns", [*columns, *outputs], [*columns, *steps])
-    return {name: found for result in results for name, found in result.items()}
+    found = {name: each for result in results for name, each in result.items()}
+    if edges := {name: each[RETRY]["edges"] for name, each in found.items() if RETRY in each}:
+        outputs, steps = _row_pass(
+            runner, node, plan, blocks, {name: needs[name] for name in edges}, wanted, exact, edges
+        )
+        for result in runner.run("Reading crowded columns again", outputs, steps):
+            found |= result
+    return found

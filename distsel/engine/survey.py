@@ -58,7 +58,7 @@ def _survey(plan: Plan, blocks: Sequence[Block], roles: dict[str, str]) -> Surve
             n_rows += batch.n_rows
             for role, name in roles.items():
                 column = batch.columns([name], with_names=role == "target")[name]
-                summary = Summary.build(column, Rows.plain(0, batch.n_rows), ROLE_NEEDS[role], Setting(), False, False)
+                summary = Summary.build(column, Rows.plain(0, batch.n_rows), ROLE_NEEDS[role], Setting(), False)
                 found = merge_summaries(found, {role: summary})
         target = found.get("target", Summary(""))
         keys = sizes = np.zeros(0, np.int64)
@@ -100,7 +100,9 @@ def _survey_groups(runner: Runner, plan: Plan, blocks: Sequence[Block], name: st
     as_numbers = replace(
         plan.catalog, fields=plan.catalog.fields | {name: replace(plan.catalog.fields[name], kind="numeric")}
     )
-    output, steps = summarise_rows(runner, shared(replace(plan, catalog=as_numbers)), plan, blocks, {name: GROUP_NEEDS})
+    output, steps = summarise_rows(
+        runner, shared(replace(plan, catalog=as_numbers)), plan, blocks, {name: GROUP_NEEDS}, {}
+    )
     summary: Summary = runner.kept("groups", lambda: runner.run("Surveying groups", [output], steps)[0][name])
     distinct = finish(summary, "numeric", ["distinct"], plan.setting)["distinct"]["n_distinct"]
     require(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from .jit import kernel
-from .memory import all_true, joined, remembered
+from .memory import joined, remembered
 from .moments import Moments
 
 Kind = Literal["numeric", "boolean", "categorical", "datetime", "unsupported"]
@@ -62,14 +62,9 @@ class Column:
     def concat(parts: Sequence[Column]) -> Column:
         if len(parts) == 1:
             return parts[0]
-        values = joined([part.values for part in parts])
-        full = all(part.n_valid == len(part) for part in parts)
-        valid = all_true(len(values)) if full else joined([part.valid for part in parts])
+        values, valid = joined([part.values for part in parts]), joined([part.valid for part in parts])
         names = {key: name for part in parts for key, name in part.names.items()}
-        column = Column(values, valid, sum(part.n_infinite for part in parts), names)
-        if all("moments" in vars(part) for part in parts):
-            vars(column)["moments"] = functools.reduce(Moments.merge, (part.moments for part in parts))
-        return column
+        return Column(values, valid, sum(part.n_infinite for part in parts), names)
 
 
 @kernel
@@ -142,6 +137,20 @@ class Rows:
     @remembered
     def in_one_part(self) -> Rows:
         return self if self.n_parts == 1 else replace(self, part=np.zeros(len(self), np.uint16), n_parts=1)
+
+    @remembered
+    def _cuts(self) -> dict[tuple[int, ...], list[Rows]]:
+        return {}
+
+    def cut(self, lengths: tuple[int, ...]) -> list[Rows]:
+        """Consecutive runs of these lengths. They are kept, so that every column shares what they remember."""
+        if len(lengths) > 1 and lengths not in self._cuts:
+            spans = itertools.pairwise(itertools.accumulate(lengths, initial=0))
+            self._cuts[lengths] = [
+                replace(self, start=self.start + a, label=self.label[a:b], part=self.part[a:b], y=self.y[a:b])
+                for a, b in spans
+            ]
+        return self._cuts.get(lengths, [self])
 
     @staticmethod
     def plain(start: int, length: int) -> Rows:

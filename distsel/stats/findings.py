@@ -26,6 +26,7 @@ from .values import ValueTable
 
 Findings = dict[str, Any]
 NAMED_LEVELS = 100
+CROWDED = 0.01
 NINES = re.compile(r"-9{2,}|9{3,}")
 
 
@@ -112,8 +113,8 @@ def _distinct(column: Evidence) -> Findings:
     summary, values = column.summary, column.values
     distinct, top = values.n_distinct, values.top_count
     if summary.distinct and column.binned and not summary.ordered:
-        mixed = column.state("levels").mixed
-        distinct = int(np.clip(summary.distinct.estimate(), distinct + mixed.sum(), summary.n_valid))
+        mixed = column.state("levels").mixed & column.counts[1:].any(axis=1)
+        distinct = int(np.clip(summary.distinct.estimate(), distinct, summary.n_valid))
         # The top value of a mixed bin is unknown. A bin far fuller than the others is taken to be one value.
         sizes = column.counts[1:].sum(axis=1)
         crowded = ~mixed | (sizes > max(0.01 * summary.n_valid, 8 * np.median(sizes)))
@@ -286,6 +287,15 @@ STATISTICS = {
 def needs_of(statistics: Collection[str], kind: Kind, setting: Setting) -> frozenset[Need]:
     asked = (STATISTICS[name].needs for name in statistics)
     return frozenset(need for needs in asked for need in (needs(kind, setting) if callable(needs) else needs))
+
+
+def better_edges(summary: Summary) -> np.ndarray | None:
+    """The glimpsed values, if one bin is so crowded that edges at those would tell the values apart far better."""
+    levels, glimpse = summary.levels, summary.glimpse
+    if not levels or not glimpse or levels.sizes[levels.mixed].max(initial=0) <= CROWDED * summary.n_valid:
+        return None
+    edges = np.unique(glimpse.values[~np.isnan(glimpse.values)])
+    return edges if len(edges) > 1 / CROWDED else None
 
 
 def finish(summary: Summary, kind: Kind, statistics: Collection[str], setting: Setting) -> dict[str, Findings]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .column import Cells, Column, Rows
-from .comoments import BUFFER_CELLS
+from .comoments import BUFFER_CELLS, centre
 from .jit import kernel, offset
 from .memory import blank
 
@@ -38,10 +38,11 @@ class Encoding:
     def width(self) -> int:
         return 1 if self.levels is None else len(self.levels) + self.pooled + self.gaps
 
-    def write(self, column: Column, rows: np.ndarray, out: np.ndarray) -> None:
+    def write(self, column: Column, rows: np.ndarray | slice, out: np.ndarray) -> None:
+        if self.levels is None and isinstance(rows, slice):
+            return centre(column.values, column.valid, rows.start, self.origin, self.fill, out[0])
         if self.levels is None:
-            _gather(column.values, column.valid, rows, self.origin, self.fill, out[0])
-            return
+            return _gather(column.values, column.valid, rows, self.origin, self.fill, out[0])
         places = pd.Index(self.levels, dtype=column.values.dtype).get_indexer(column.values[rows])
         places = np.where(places >= 0, places, len(self.levels) if self.pooled else -1)
         places = np.where(column.valid[rows], places, self.width - 1 if self.gaps else -1)
@@ -58,7 +59,9 @@ def products(columns: Sequence[Column], encodings: Sequence[Encoding], rows: Row
         order = cells.order[first : first + step]
         block = buffer[: size * len(order)].reshape(size, len(order))
         for column, encoding, start in zip(columns, encodings, starts):
-            encoding.write(column, order, block[start : start + encoding.width])
+            encoding.write(
+                column, order if rows.n_labels else slice(first, first + step), block[start : start + encoding.width]
+            )
         block[-2], block[-1] = cells.y[first : first + step] if len(cells.y) else 0, 1
         ends = np.clip(cells.ends - first, 0, len(order))
         lengths = np.diff(ends, prepend=0)

@@ -2,11 +2,13 @@
 
 A bin is the values whose order keys agree but for their last `shift` bits, and the shift is the smallest
 that leaves at most `limit` bins in use. So the bins follow the data's scale and offset, need no pass to
-find their edges, and are the same however the rows are split. On hashes, bins are hash buckets.
+find their edges, and are the same however the rows are split. Integers are binned by their keys as floats,
+or a long tail would crowd the small ones into one bin. On hashes, bins are hash buckets.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,9 +22,15 @@ FINE_BINS = 4096
 
 @kernel
 def _assign(
-    values: np.ndarray, valid: np.ndarray, shift: int, table: np.ndarray, bounds: np.ndarray, slots: np.ndarray
+    values: np.ndarray,
+    valid: np.ndarray,
+    shift: int,
+    as_floats: bool,
+    table: np.ndarray,
+    bins: np.ndarray,
+    slots: np.ndarray,
 ) -> int:
-    """Number the bins from 1 in the order met, by open addressing. Returns their count; stops once `bounds` is full."""
+    """Number the bins from 1 in the order met, by open addressing. Returns their count; stops once `bins` is full."""
     mask, used = np.uint64(len(table) - 1), 0
     unused_bits = np.uint64(64 - int(np.log2(len(table))))
     for i in range(len(values)):
@@ -30,19 +38,20 @@ def _assign(
             slots[i] = 0
             continue
         key = order_key(values[i])
-        at = (np.uint64(key >> shift) * GOLDEN) >> unused_bits
+        place = (order_key(np.float64(values[i])) if as_floats else key) >> shift
+        at = (np.uint64(place) * GOLDEN) >> unused_bits
         slot = table[at]
-        while slot != 0 and bounds[slot, 0] >> shift != key >> shift:
+        while slot != 0 and bins[slot, 2] != place:
             at = (at + np.uint64(1)) & mask
             slot = table[at]
         if slot == 0:
             used += 1
-            if used == len(bounds):
+            if used == len(bins):
                 return used
             slot = table[at] = np.uint32(used)
-            bounds[slot, 0] = bounds[slot, 1] = key
+            bins[slot, 0], bins[slot, 1], bins[slot, 2] = key, key, place
         elif shift:
-            bounds[slot, 0], bounds[slot, 1] = min(bounds[slot, 0], key), max(bounds[slot, 1], key)
+            bins[slot, 0], bins[slot, 1] = min(bins[slot, 0], key), max(bins[slot, 1], key)
         slots[i] = slot
     return used
 
@@ -66,37 +75,50 @@ class Slots:
     of_row: np.ndarray
     bounds: np.ndarray  # the lowest and highest order key in each bin
     shift: int
+    integers: bool  # which are binned as floats would be
 
     @staticmethod
-    def _attempt(column: Column, room: int, shift: int) -> tuple[Slots, bool]:
+    def attempt(column: Column, room: int, shift: int, categorical: bool = False) -> tuple[Slots, bool]:
         """The bins met before they outgrew the room, and whether those are all."""
-        room = min(room, len(column))
+        room, integers = min(room, len(column)), column.values.dtype == np.int64 and not categorical
         table = np.zeros(4 << room.bit_length(), np.uint32)
-        bounds, slots = np.empty((room + 1, 2), np.int64), blank(len(column), np.uint32)
-        used = _assign(column.values, column.valid, shift, table, bounds, slots)
-        return Slots(slots, bounds[1 : used + 1], shift), used <= room
+        bins, slots = np.empty((room + 1, 3), np.int64), blank(len(column), np.uint32)
+        used = _assign(column.values, column.valid, shift, integers and shift > 0, table, bins, slots)
+        return Slots(slots, bins[1 : used + 1, :2], shift, integers), used <= room
 
     @staticmethod
-    def exact(column: Column) -> Slots | None:
-        """A bin for each value, or None if there are more than FINE_BINS."""
-        slots, complete = Slots._attempt(column, FINE_BINS, 0)
-        return slots if complete else None
-
-    @staticmethod
-    def fitting(column: Column, limit: int) -> Slots:
+    def fitting(column: Column, limit: int, categorical: bool = False) -> Slots:
         """Bins as fine as the finest that fit the limit, or finer: up to twice as many."""
-        slots, complete = Slots._attempt(column, 2 * FINE_BINS, 0)
+        slots, complete = Slots.attempt(column, 2 * FINE_BINS, 0, categorical)
         while not complete:  # the bins met so far need no larger a shift than all of them
-            slots, complete = Slots._attempt(column, 2 * limit, _smallest_shift(np.sort(slots.bounds[:, 0]), limit))
+            shift = _smallest_shift(np.sort(slots.bounds[:, 0]), limit, slots.shift, slots.integers)
+            slots, complete = Slots.attempt(column, 2 * limit, shift, categorical)
         return slots
 
+    @staticmethod
+    def between(column: Column, edges: np.ndarray) -> Slots:
+        """A bin for each edge and each stretch between. The bounds only say their order, and which are mixed."""
+        values = column.values.astype(float)
+        above = np.searchsorted(edges, values)
+        places = 2 * above + (edges.take(above, mode="clip") == values)
+        order = np.arange(2 * len(edges) + 1)
+        mixed = (order % 2 == 0) | (np.abs(edges).max() >= 2**53)
+        return Slots(
+            ((places + 1) * column.valid).astype(np.uint32), np.column_stack([2 * order, 2 * order + mixed]), 1, False
+        )
 
-def _smallest_shift(keys: np.ndarray, limit: int) -> int:
+
+def _binned_keys(keys: np.ndarray, as_floats: bool) -> np.ndarray:
+    return np.sign(keys) * np.abs(keys.astype(float)).view(np.int64) if as_floats else keys
+
+
+def _smallest_shift(keys: np.ndarray, limit: int, least: int, integers: bool) -> int:
     """Sorted neighbours share a bin once the shift passes the highest bit in which they differ."""
-    if len(keys) <= limit:
-        return 0
+    if np.count_nonzero(keys[1:] != keys[:-1]) < limit:
+        return least
+    keys = _binned_keys(keys, integers)
     differences = (keys[1:] ^ keys[:-1]).view(np.uint64)
-    return int(np.partition(differences, -limit)[-limit]).bit_length()
+    return max(int(np.partition(differences, -limit)[-limit]).bit_length(), least, 1)
 
 
 @dataclass(frozen=True)
@@ -105,6 +127,7 @@ class Levels:
 
     bounds: np.ndarray
     shift: int
+    integers: bool
     limit: int
     counts: np.ndarray  # bins × parts × labels, the last label being "no target"
     sums: np.ndarray  # bins × parts × (y, y²), or with an empty last axis
@@ -114,7 +137,18 @@ class Levels:
         counts = np.zeros((len(slots.bounds) + 1, rows.n_parts, rows.n_labels + 1), np.int64)
         sums = np.zeros((*counts.shape[:2], 2 * with_sums))
         _tally(slots.of_row, rows.part, rows.label, rows.y if with_sums else rows.y[:0], counts, sums)
-        return Levels(slots.bounds, slots.shift, limit, counts, sums)._tidied()
+        return Levels(slots.bounds, slots.shift, slots.integers, limit, counts, sums)._tidied()
+
+    @staticmethod
+    def exact(runs: Sequence[tuple[Column, Rows]], with_sums: bool) -> Levels | None:
+        """A bin for each value of a column, or None as soon as there prove to be more than FINE_BINS."""
+        total = None
+        for column, rows in runs:
+            slots, complete = Slots.attempt(column, FINE_BINS, 0)
+            levels = Levels.build(slots, rows.in_one_part, FINE_BINS, with_sums) if complete else None
+            if levels is None or (total := total.merge(levels) if total else levels).shift:
+                return None
+        return total
 
     def merge(self, other: Levels) -> Levels:
         counts, sums = (
@@ -122,19 +156,20 @@ class Levels:
             for mine, theirs in ((self.counts, other.counts), (self.sums, other.sums))
         )
         bounds = np.concatenate([self.bounds, other.bounds])
-        return Levels(bounds, max(self.shift, other.shift), self.limit, counts, sums)._tidied()
+        return Levels(bounds, max(self.shift, other.shift), self.integers, self.limit, counts, sums)._tidied()
 
     def _tidied(self) -> Levels:
         """With its bins in order, each once, and no more of them than the limit."""
         order = np.argsort(self.bounds[:, 0], kind="stable")
         low, high = self.bounds.take(order, axis=0).T
-        shift = max(self.shift, _smallest_shift(low, self.limit))
-        starts = np.flatnonzero(np.append(True, low[1:] >> shift != low[:-1] >> shift))[: len(low)]
+        shift = _smallest_shift(low, self.limit, self.shift, self.integers)
+        places = _binned_keys(low, self.integers and shift > 0) >> shift
+        starts = np.flatnonzero(np.append(True, places[1:] != places[:-1]))[: len(low)]
         counts, sums = (each.take(np.append(0, order + 1), axis=0) for each in (self.counts, self.sums))
         if len(starts) < len(low):
             low, high = low[starts], np.maximum.reduceat(high, starts)
             counts, sums = (np.add.reduceat(each, np.append(0, starts + 1)) for each in (counts, sums))
-        return Levels(np.column_stack([low, high]), shift, self.limit, counts, sums)
+        return Levels(np.column_stack([low, high]), shift, self.integers, self.limit, counts, sums)
 
     @property
     def mixed(self) -> np.ndarray:

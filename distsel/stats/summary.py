@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+import functools
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -36,6 +38,7 @@ Need = Literal[
     "paired",
     "median",
 ]
+SMALL_PIECE = 100_000
 WHOLE_COLUMN_NEEDS: frozenset[Need] = frozenset({"order", "paired", "median"})
 
 
@@ -56,6 +59,10 @@ class Setting:
     def level_limit(self) -> int:
         """Past this many levels, a category is counted in hash buckets."""
         return int(np.clip((1 << 20) // (self.n_labels + 1), FINE_BINS, 1 << 17))
+
+
+def _target(rows: Rows, setting: Setting) -> np.ndarray:
+    return np.where(rows.label < rows.n_labels, rows.y if setting.regression else rows.label, np.nan)
 
 
 @dataclass(frozen=True)
@@ -80,9 +87,14 @@ class Summary:
 
     @staticmethod
     def build(
-        column: Column, rows: Rows, needs: frozenset[Need], setting: Setting, categorical: bool, whole: bool
+        column: Column,
+        rows: Rows,
+        needs: Collection[Need],
+        setting: Setting,
+        categorical: bool,
+        edges: np.ndarray | None = None,
     ) -> Summary:
-        """Summarise a run of rows. Only the `whole` column can be sorted; a part of it is binned."""
+        """Summarise a run of rows. Its values are counted in bins, since only a whole column can be sorted."""
         states: dict[str, Any] = {}
         if "moments" in needs:
             states["moments"] = column.moments
@@ -95,25 +107,39 @@ class Summary:
         if "glimpse" in needs:
             states["glimpse"] = Glimpse.build(column, setting.glimpsed, rows.start)
         if "paired" in needs:
-            y = rows.y if setting.regression else rows.label
-            positions = np.arange(len(rows)) if whole else setting.paired
-            states["paired"] = Glimpse.with_target(
-                column, np.where(rows.label < rows.n_labels, y, np.nan), positions, rows.start
-            )
-        if "median" in needs and whole and 0 < column.n_valid < len(column):
-            states["median"] = float(np.median(column.values[column.valid].astype(float), overwrite_input=True))
+            states["paired"] = Glimpse.with_target(column, _target(rows, setting), setting.paired, rows.start)
         if "order" in needs:
             limit = setting.level_limit if categorical else FINE_BINS
-            slots = Slots.exact(column) if whole and not categorical else Slots.fitting(column, limit)
-            if slots:
-                counted = rows if categorical and "folds" in needs else rows.in_one_part
-                states["levels"] = Levels.build(slots, counted, limit, "sums" in needs)
-            if whole and (not slots or (states["levels"].shift and "distinct" in needs)):
-                labelled = Rows.plain(rows.start, len(rows)) if categorical else rows
-                states["ordered"] = ValueTable.by_sorting(column, labelled)
-            elif "distinct" in needs and not whole:
-                states["distinct"] = Distinct.build(column)
+            slots = Slots.fitting(column, limit, categorical) if edges is None else Slots.between(column, edges)
+            counted = rows if categorical and "folds" in needs else rows.in_one_part
+            states["levels"] = Levels.build(slots, counted, limit, "sums" in needs)
+        if "distinct" in needs:
+            states["distinct"] = Distinct.build(column)
         return Summary(column.values.dtype.char, len(column), column.n_valid, column.n_infinite, column.names, **states)
+
+    @staticmethod
+    def of_whole(
+        pieces: Sequence[Column], rows: Rows, needs: Collection[Need], setting: Setting, categorical: bool
+    ) -> Summary:
+        """Summarise a whole column exactly. Large pieces are not joined, which would cost a copy."""
+        pieces = pieces if len(rows) > len(pieces) * SMALL_PIECE else [Column.concat(pieces)]
+        runs = list(zip(pieces, rows.cut(tuple(map(len, pieces)))))
+        in_runs = set(needs) - {"paired", "distinct"} - (set() if categorical else {"order"})
+        whole = functools.reduce(Summary.merge, (Summary.build(*run, in_runs, setting, categorical) for run in runs))
+        states: dict[str, Any] = {}
+        if "order" in needs and not categorical:
+            states["levels"] = Levels.exact(runs, "sums" in needs)
+            states["ordered"] = None if states["levels"] else ValueTable.by_sorting(pieces, rows)
+        elif "distinct" in needs and whole.levels and whole.levels.shift:
+            states["ordered"] = ValueTable.by_sorting(pieces, Rows.plain(0, len(rows)))
+        if "paired" in needs:
+            states["paired"] = Glimpse.with_target(
+                Column.concat(pieces), _target(rows, setting), np.arange(len(rows)), 0
+            )
+        if "median" in needs and 0 < whole.n_valid < whole.n_rows:
+            present = np.concatenate([piece.values[piece.valid] for piece in pieces], dtype=float)
+            states["median"] = float(np.median(present, overwrite_input=True))
+        return replace(whole, **states)
 
     def merge(self, other: Summary) -> Summary:
         counts = self.n_rows + other.n_rows, self.n_valid + other.n_valid, self.n_infinite + other.n_infinite

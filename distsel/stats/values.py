@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +13,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from .column import Column, Rows
 from .jit import kernel, order_key
 from .memory import blank, remembered
+from .moments import Moments
 
 MOST_BINS = 32
 STRETCH = 512
@@ -146,21 +149,25 @@ class ValueTable:
         )
 
     @staticmethod
-    def by_sorting(column: Column, rows: Rows) -> ValueTable:
-        moments = column.moments
+    def by_sorting(pieces: Sequence[Column], rows: Rows) -> ValueTable:
+        moments = functools.reduce(Moments.merge, (piece.moments for piece in pieces))
         # Floats leave most exponents unused. Closing the gap around zero frees bits for the label, with no loss.
         gap = max(moments.nearest - 1, 0)
         low, high = (key - gap * ((key > 0) - (key < 0)) for key in (moments.low, moments.high))
         width = (high - low).bit_length() + rows.label_bits
         if width > 64:
-            ranks = Column(np.unique(column.values, return_inverse=True)[1].astype(np.int64), column.valid)
-            return ValueTable.by_sorting(ranks, rows)
-        cells = blank(len(column), np.uint32 if width <= 32 else np.uint64)
-        _pack(column.values, column.valid, rows.label, gap, low, rows.label_bits, cells)
+            column = Column.concat(pieces)
+            return ValueTable.by_sorting([Column(np.unique(column.values, return_inverse=True)[1], column.valid)], rows)
+        cells, start = blank(len(rows), np.uint32 if width <= 32 else np.uint64), 0
+        missing = np.zeros(rows.n_labels + 1, np.int64)
+        for piece in pieces:
+            label, out = rows.label[start : start + len(piece)], cells[start : start + len(piece)]
+            _pack(piece.values, piece.valid, label, gap, low, rows.label_bits, out)
+            if piece.n_valid < len(piece):
+                missing += np.bincount(label.compress(~piece.valid), minlength=len(missing))
+            start += len(piece)
         cells.sort()
-        gaps = np.flatnonzero(~column.valid) if column.n_valid < len(column) else slice(0)
-        missing = np.bincount(rows.label[gaps], minlength=rows.n_labels + 1)
-        return ValueTable(cells[: column.n_valid], None, rows.label_bits, rows.label_sizes - missing, missing)
+        return ValueTable(cells[: moments.n], None, rows.label_bits, rows.label_sizes - missing, missing)
 
     def with_target(self) -> ValueTable:
         """Without the rows that have no target."""

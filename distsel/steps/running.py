@@ -29,7 +29,7 @@ class _Ledger:
     def __init__(self, study: Study) -> None:
         self.study = study
         self.verdicts: dict[str, dict[str, Any]] = {}
-        self.scores: dict[str, pd.Series] = {}
+        self.scores: dict[str, dict[str, Any]] = {}
         self.details: dict[str, pd.DataFrame] = {}
         self.funnel: list[dict[str, Any]] = []
         self.has_new_columns = True
@@ -63,12 +63,9 @@ class _Ledger:
             self.verdicts[name]["reason"] = outcome.kept[name]
         for name in outcome.dropped.keys() - forced:
             self.verdicts[name].update(outcome.dropped[name]._asdict(), kept=False, dropped_by=step.name)
-        for column, values in ({} if outcome.scores is None else outcome.scores).items():
-            # a later step's value is the one that its verdict quotes
-            earlier = self.scores.get(column, values)
-            self.scores[column] = (
-                pd.concat([values, earlier.drop(values.index, errors="ignore")]) if earlier is not values else values
-            )
+        if outcome.scores is not None:
+            for column, values in outcome.scores.to_dict().items():  # a later step's value is the one that it quotes
+                self.scores.setdefault(column, {}).update(values)
         repeats = sum(entry["step"] == step.name for entry in self.funnel)
         label = f"{step.name} {repeats + 1}" if repeats else step.name
         tables = {label: outcome.details, f"{label} curve": outcome.curve}
@@ -91,7 +88,10 @@ class _Ledger:
     def table(self) -> pd.DataFrame:
         described = self.study.known(list(self.verdicts), ["counts", "moments", "distinct"])
         verdicts = pd.DataFrame(list(self.verdicts.values()), described.index, dtype=object).astype({"kept": bool})
-        return verdicts.assign(**self.scores).join(described[[column for column in PROFILE if column in described]])
+        scores = {
+            column: [values.get(name, np.nan) for name in self.verdicts] for column, values in self.scores.items()
+        }
+        return pd.concat([verdicts, pd.DataFrame(scores, described.index), described.filter(PROFILE)], axis=1)
 
 
 def _warn_of_gaps(study: Study) -> int:
