@@ -48,6 +48,11 @@ class File:
         return pa.PythonFile(self.system.open(self.path, "rb", cache_type="none", size=self.size), "r")
 
 
+def _cause(error: object, secrets: Sequence[str]) -> str:
+    text = without_secrets(" ".join(str(error).split()), secrets)
+    return text.replace(". ", "; ").rstrip(".") or type(error).__name__
+
+
 @contextlib.contextmanager
 def reading(name: str, remedy: str, secrets: Sequence[str] = ()) -> Iterator[None]:
     """Turn a failure to read into an error that names the file."""
@@ -56,19 +61,22 @@ def reading(name: str, remedy: str, secrets: Sequence[str] = ()) -> Iterator[Non
     except (DistselError, MemoryError):
         raise
     except Exception as error:  # file systems raise their own libraries' errors, which share no base
-        cause = (
-            without_secrets(" ".join(str(error).split()), secrets).replace(". ", "; ").rstrip(".")
-            or type(error).__name__
-        )
-        raise DistselError(f"Cannot read {name} ({cause}); {remedy}.") from None
+        raise DistselError(f"Cannot read {name} ({_cause(error, secrets)}); {remedy}.") from None
 
 
 @contextlib.contextmanager
-def writing(folder: str, remedy: str = "choose another folder") -> Iterator[None]:
+def writing(
+    folder: str, remedy: str = "choose another folder", storage_options: Mapping[str, Any] | None = None
+) -> Iterator[None]:
+    """Turn a failure to write into an error that names the folder."""
     try:
         yield
-    except (OSError, ImportError) as error:
-        cause = without_secrets(getattr(error, "strerror", None) or str(error))
+    except (DistselError, MemoryError):
+        raise
+    except Exception as error:
+        if not isinstance(error, OSError | ImportError) and "://" not in folder and not storage_options:
+            raise
+        cause = _cause(getattr(error, "strerror", None) or error, secrets_in(folder, storage_options or {}))
         raise DistselError(f"Cannot write to {without_secrets(folder)} ({cause}); {remedy}.") from None
 
 
@@ -114,6 +122,7 @@ def _expand(location: str, storage_options: Mapping[str, Any]) -> tuple[Any, str
             target = os.path.realpath(link)
             found |= {link + inner[len(target) :]: more for inner, more in system.find(target, detail=True).items()}
         beside = [f"{root}/{marker}" for marker in TABLE_FORMATS if system.exists(f"{root}/{marker}")]
+        beside += system.find(f"{root}/metadata", maxdepth=1) if system.isdir(f"{root}/metadata") else []
     _refuse_table_formats(shown, [*beside, *(name[len(root) :] for name in found)])
     data = {name: details for name, details in found.items() if details["size"] and _is_data(name[len(root) + 1 :])}
     require(data, f"There are no data files in {shown}; check the path.")

@@ -15,7 +15,8 @@ MOST_COLUMNS = 200_000
 def check_width(name: str, n_columns: int) -> None:
     require(
         n_columns <= MOST_COLUMNS,
-        f"{name} has {n_columns:,} columns, and the limit is {MOST_COLUMNS:,}; split it by columns, or transpose it if rows and columns are swapped.",
+        f"{name} has {n_columns:,} columns, and the limit is {MOST_COLUMNS:,}; split it by columns, "
+        "or transpose it if rows and columns are swapped.",
     )
 
 

@@ -20,7 +20,7 @@ from .frames import arrow_with_index, from_arrow, from_pandas
 from .kinds import field_of
 from .listing import hive_keys, list_files
 from .naming import columns_to_read, resolved
-from .parquet import Footer, from_parquet, source_of
+from .parquet import Footer, from_parquet, is_parquet, source_of
 from .small_files import from_small_files, worth_joining
 from .source import Source
 from .staging import Scratch, Workspace
@@ -46,7 +46,7 @@ def _from_files(locations: list[str], options: Options, workspace: Workspace) ->
             not file.path.lower().endswith(OTHER_FORMATS),
             f"{file.name} is neither Parquet nor CSV; save it as one of those.",
         )
-    texts = [is_csv(file.path) or (bool(options.csv) and "parq" not in file.path.rpartition(".")[2]) for file in files]
+    texts = [is_csv(file.path) or (bool(options.csv) and not is_parquet(file)) for file in files]
     if all(texts):
         return from_csv(name, files, keys, options, workspace)
     if any(texts):

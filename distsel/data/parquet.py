@@ -21,6 +21,13 @@ FILES_KEPT_OPEN = 64
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
+def is_parquet(file: File) -> bool:
+    if file.path.endswith(".parquet"):
+        return True
+    with file.reading(), file.open() as stream:
+        return bool(stream.read(4) == b"PAR1")
+
+
 def open_reader(file: File, **options: Any) -> pq.ParquetReader:
     # ParquetFile would walk every column in Python at each open, and it reads "a.b" as a struct's field.
     reader = pq.ParquetReader()
@@ -142,7 +149,8 @@ def _runs(group_rows: Sequence[int]) -> Iterator[tuple[tuple[int, ...], int]]:
 
 def source_of(name: str, footers: Sequence[Footer], stamp: str, keys: Mapping[str, pa.Array] | None = None) -> Source:
     """`keys` has a row for each footer."""
-    keys, schemas = keys or {}, []
+    keys = keys or {}
+    schemas: list[tuple[str, pa.Schema]] = []
     for footer in footers:
         if footer.schema is not None and not (schemas and footer.schema.equals(schemas[-1][1])):
             check_width(footer.origin, len(footer.schema))

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..options import Options
-from .listing import File, fingerprint, reading
+from .listing import File, fingerprint
 from .parquet import Footer, open_reader, source_of
 from .source import Source
 from .staging import Scratch, Workspace
@@ -60,7 +60,7 @@ def _join(run: Sequence[Keyed], options: Options, scratch: Scratch, most_bytes: 
         waiting.clear()
 
     for keyed in run:
-        with reading(keyed[0].name):
+        with keyed[0].reading():
             reader = open_reader(keyed[0], pre_buffer=True)
             own = reader.schema_arrow
             if waiting and (size > most_bytes or not own.equals(schema)):

@@ -27,14 +27,11 @@ class Scratch:
         """`origin` is what errors call these rows."""
         for key, value in (keys or {}).items():
             if key not in table.column_names:
-                table = (
-                    table.append_column(key, pa.repeat(value, len(table)))
-                    if table.num_columns
-                    else pa.table({key: pa.repeat(value, len(table))})
-                )
+                table = table.append_column(key, pa.repeat(value, len(table)))
         repeating = [name for name, cells in zip(table.column_names, table.columns) if _repeats(cells)]
         path = f"{self.path}/{uuid.uuid4().hex}.parquet"
-        with writing(self.path, "free some space, or point Dask's temporary-directory elsewhere"):
+        remedy = "free some space, or point cache or Dask's temporary-directory elsewhere"
+        with writing(self.path, remedy, getattr(self.system, "storage_options", None)):
             sink = pa.OSFile(path, "wb") if self.system is None else self.system.open(path, "wb")
             with sink:
                 pq.write_table(

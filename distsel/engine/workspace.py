@@ -52,8 +52,9 @@ class TemporaryWorkspace:
 
     def _made(self) -> Scratch:
         root = os.fspath(self._options.cache or dask.config.get("temporary-directory", None) or tempfile.gettempdir())
-        with writing(root, "point cache or Dask's temporary-directory elsewhere"):
-            system, path = fsspec.core.url_to_fs(root, **self._options.storage_options or {})
+        storage = self._options.storage_options or {}
+        with writing(root, "point cache or Dask's temporary-directory elsewhere", storage):
+            system, path = fsspec.core.url_to_fs(root, **storage)
             if "file" not in system.protocol:
                 return Scratch(f"{path}/distsel-{uuid.uuid4().hex}", system)
             os.makedirs(path, exist_ok=True)

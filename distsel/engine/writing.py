@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..data.listing import writing
@@ -18,18 +19,34 @@ from .study import Study
 
 
 def _write(plan: Plan, blocks: Sequence[Block], names: Sequence[str], system: Any, path: str) -> None:
-    reader, schema = plan.reader(), pa.schema([(name, plan.catalog.fields[name].type) for name in names])
-    with writing(path), system.open(path, "wb") as sink, pq.ParquetWriter(sink, schema) as writer:
+    reader, fields = plan.reader(), plan.catalog.fields
+    spelt = {name: words for name in names if (words := fields[name].spelling)}
+    schema = pa.schema([(name, pa.string() if name in spelt else fields[name].type) for name in names])
+    with (
+        writing(path, storage_options=system.storage_options),
+        system.open(path, "wb") as sink,
+        pq.ParquetWriter(sink, schema) as writer,
+    ):
         for block in blocks:
             for batch in reader.batches(block, names, 2 * len(names)):
-                writer.write_table(pa.table(batch.arrays(names)).cast(schema))
+                arrays = batch.arrays(names)
+                arrays |= {name: pc.if_else(arrays[name], yes, no) for name, (no, yes) in spelt.items()}
+                writer.write_table(pa.table(arrays).cast(schema))
 
 
-def write_columns(study: Study, names: Sequence[str], system: Any, folder: str) -> list[str]:
-    """Write the rows in order, each column in the type that it is stored in. Returns the files' names."""
+def write_columns(study: Study, names: Sequence[str], spelt: Sequence[str], system: Any, folder: str) -> list[str]:
+    """Write the rows in order, each column in the type that it is stored in. Returns the files' names.
+
+    A CSV's yes and no become booleans, except in the `spelt` columns.
+    """
     catalog = study.plan.catalog
     as_stored = {
-        name: replace(field, type=field.stored) for name in names if (field := catalog.fields[name]).stored is not None
+        name: replace(
+            field,
+            type=field.type if field.stored is None else field.stored,
+            spelling=field.spelling if name in spelt else None,
+        )
+        for name, field in zip(names, map(catalog.fields.__getitem__, names))
     }
     plan = replace(study.plan, catalog=replace(catalog, fields=catalog.fields | as_stored))
     runs = runs_of(study.blocks, task_count(4 * len(names) * study.n_rows, study.runner.threads))

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import glob
 import os
+import re
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import fsspec
+import pandas as pd
+import pyarrow as pa
 
 from ..data.listing import list_files, writing
 from ..data.naming import match
@@ -21,6 +23,8 @@ from ..options import Options
 from ..redact import without_secrets
 from .selection import Selection
 from .storage import MANIFEST, check_writable
+
+OWN_FILE = re.compile(r"/(part-\d{6}\.parquet|_SUCCESS)")
 
 
 def _real(system: Any, path: str) -> str:
@@ -34,14 +38,14 @@ def _check_apart(data: Any, system: Any, folder: str, options: Options) -> None:
     holds_input = any(
         _real(file.system, file.path).startswith(out) for file in (list_files(locations, storage) if locations else ())
     )
-    roots = (fsspec.core.url_to_fs(location, **storage) for location in locations if not glob.has_magic(location))
+    roots = (fsspec.core.url_to_fs(location.partition("**")[0] or ".", **storage) for location in locations)
     require(
         not holds_input and not any(out.startswith(_real(*root)) for root in roots),
         "The output folder and the data overlap, and the data is never overwritten; choose a folder elsewhere.",
     )
 
 
-def _replaced(system: Any, folder: str, shown: str, overwrite: bool) -> list[str]:
+def _replaced(system: Any, folder: str, shown: str, overwrite: bool, lazy: bool) -> list[str]:
     """The files of an earlier output. Any others stay."""
     system.invalidate_cache()
     present = system.find(folder) if system.exists(folder) else []
@@ -49,7 +53,13 @@ def _replaced(system: Any, folder: str, shown: str, overwrite: bool) -> list[str
     require(
         overwrite or not present, f"{shown} is not empty; choose another folder, or pass overwrite=True (--overwrite)."
     )
-    return [path for path in present if path.endswith((".parquet", "/_SUCCESS"))]
+    earlier = [path for path in present if path.endswith((".parquet", "/_SUCCESS"))]
+    # A lazy frame does not say which files it reads.
+    require(
+        not lazy or all(OWN_FILE.fullmatch(path[len(folder) :]) for path in earlier),
+        f"{shown} holds files that apply did not write, which may be the frame's own; choose another folder.",
+    )
+    return earlier
 
 
 def _open(stack: contextlib.ExitStack, selection: Selection, data: Any, more: Sequence[str], options: Options) -> Study:
@@ -79,12 +89,14 @@ def _open(stack: contextlib.ExitStack, selection: Selection, data: Any, more: Se
 def write_selected(
     selection: Selection, data: Any, out: str, passthrough: Sequence[str], overwrite: bool, options: Options
 ) -> tuple[int, list[str]]:
-    check_writable(out, options.storage_options)
-    system, folder = fsspec.core.url_to_fs(out, **options.storage_options or {})
-    _check_apart(data, system, folder, options)
-    earlier = _replaced(system, folder, without_secrets(out), overwrite)
     derived = {name: column for name, column in selection.derived.items() if name in selection.selected}
-    with contextlib.ExitStack() as stack, writing(out):
+    with contextlib.ExitStack() as stack, writing(out, storage_options=options.storage_options):
+        system, folder = fsspec.core.url_to_fs(out, **options.storage_options or {})
+        if "file" in system.protocol:
+            check_writable(out, options.storage_options)
+        _check_apart(data, system, folder, options)
+        lazy = not isinstance(data, str | os.PathLike | list | tuple | pd.DataFrame | pa.Table)
+        earlier = _replaced(system, folder, without_secrets(out), overwrite, lazy)
         study = _open(stack, selection, data, passthrough, options)
         known = list(study.source.fields)
         for name, column in derived.items():
@@ -100,7 +112,7 @@ def write_selected(
         draft = f"{folder}/_temporary-{uuid.uuid4().hex}"
         system.makedirs(draft, exist_ok=True)
         try:
-            files = write_columns(study, names, system, draft)
+            files = write_columns(study, names, target, system, draft)
             for path in earlier:
                 system.rm_file(path)
             for file in files:

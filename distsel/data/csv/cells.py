@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -31,6 +31,7 @@ MISSING = [
 ]
 # Among words these are words, but among numbers, dates and booleans they are gaps.
 MISSING_UNLESS_TEXT = ["none", "na", "n.a.", "n/a", "nan", "null", "missing", "-", "--", "–", "—", "?", "."]
+MISSING_UNLESS_TEXT += ["0000-00-00", "0000-00-00 00:00:00"]  # MySQL's
 BOOLEANS = [("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t")]
 TASTE = 16  # cells tried first, because a cast that fails on many is slow
 CODE = "[A-Z]{2}"
@@ -47,6 +48,7 @@ DATE_SHAPES = {
     r"\d\d? [A-Za-z]+ \d{4}": ["%d %b %Y"],
     r"[A-Za-z]+ \d\d?, \d{4}": ["%b %d, %Y"],
 }
+DATED = [rf"{shape}(?:[ T]\d.*)?" for shape in (r"\d{4}-\d\d-\d\d", *DATE_SHAPES)]
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Seen:
     spelling: tuple[str | None, str | None] = (None, None)  # of false and true
     has_na: bool = False
     only_codes: bool = True
-    n_numbers: int = 0  # cells
+    n_numbers: int = 0  # cells, with dates
     n_words: int = 0
     distinct_numbers: int = 0
     words: tuple[str, ...] = ()  # a few of them
@@ -107,7 +109,8 @@ def _plain_numbers(values: pa.Array) -> pa.Array | None:
 
 def _number_pattern(mark: str) -> str:
     separator = "[, ']" if mark == "." else "[. ']"
-    return rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:{separator}\d{{3}})+|\d+)(?:\{mark}\d*)?|\{mark}\d+)(?:[eE][-+]?\d+)?|[-+]?(?i:inf|infinity)"
+    whole = rf"(?:[1-9]\d{{0,2}}(?:{separator}\d{{3}})+|\d+)"
+    return rf"[-+]?(?:{whole}(?:\{mark}\d*)?|\{mark}\d+)(?:[eE][-+]?\d+)?|[-+]?(?i:inf|infinity)"
 
 
 def _bare(values: pa.Array) -> pa.Array:
@@ -169,7 +172,7 @@ def _typed_values(values: pa.Array, rule: Rule) -> tuple[pa.Array, Seen] | None:
 
 
 def _text_seen(values: pa.Array, candidates: pa.Array, indices: pa.Array, rule: Rule) -> Seen:
-    is_number = _matches(candidates, _number_pattern(rule.decimal or "."))
+    is_number = _matches(candidates, "|".join([_number_pattern(rule.decimal or "."), *DATED]))
     by_cell = is_number.take(indices)
     return Seen(
         "text",
@@ -181,7 +184,7 @@ def _text_seen(values: pa.Array, candidates: pa.Array, indices: pa.Array, rule: 
     )
 
 
-def _quick_numbers(cells: pa.Array, rule: Rule) -> tuple[pa.Array, Seen] | None:
+def _quick_numbers(cells: pa.ChunkedArray, rule: Rule) -> tuple[pa.Array, Seen] | None:
     """The common case, with no look at each distinct value: plain numbers, with gaps left empty."""
     if rule.text or rule.missing or rule.decimal is None:
         return None
@@ -202,34 +205,32 @@ def _quick_numbers(cells: pa.Array, rule: Rule) -> tuple[pa.Array, Seen] | None:
     )
 
 
-def typed_cells(cells: pa.Array, rule: Rule) -> tuple[pa.Array, Seen]:
+def typed_cells(cells: pa.ChunkedArray, rule: Rule) -> tuple[pa.Array, Seen]:
     """`cells` has nulls where they were empty."""
     if cells.null_count == len(cells):
         return pa.nulls(len(cells)), Seen("empty")
     if quick := _quick_numbers(cells, rule):
         return quick
-    coded = cells.dictionary_encode()
+    coded = cells.dictionary_encode().combine_chunks()
     values = pc.replace_substring_regex(coded.dictionary, r'^\s+"(.*)"\s*$', r"\1")
     values = pc.utf8_trim_whitespace(pc.replace_substring_regex(values, "[\u00a0\u202f]", " "))
     gaps = [word for word in (*MISSING, *rule.missing) if word != "NA" or not rule.na_is_level or word in rule.missing]
-    has_na = {"has_na": pc.any(pc.equal(values, "NA")).as_py()}
+    has_na = bool(pc.any(pc.equal(values, "NA")).as_py())
     values = _without(values, pc.is_in(values, pa.array(gaps)))
     candidates = _without(values, pc.is_in(pc.utf8_lower(values), pa.array(MISSING_UNLESS_TEXT)))
     if values.null_count == len(values) or (candidates.null_count == len(values) and not rule.text):
-        return pa.nulls(len(cells)), Seen("empty" if values.null_count == len(values) else "dashes", **has_na)
+        return pa.nulls(len(cells)), Seen("empty" if values.null_count == len(values) else "dashes", has_na=has_na)
     if (
         not rule.text
         and _typed_values(candidates.drop_null()[:TASTE], rule)
         and (found := _typed_values(candidates, rule))
     ):
         typed, n_cells = found[0].take(coded.indices), len(cells) - cells.null_count
-        counts = (
-            {"n_numbers": n_cells, "distinct_numbers": len(values)}
-            if found[1].kind == "number"
-            else {"n_words": n_cells}
-        )
-        return typed, Seen(**vars(found[1]) | has_na | counts | {"only_codes": _all(_matches(values, CODE))})
-    return values.take(coded.indices), Seen(**vars(_text_seen(values, candidates, coded.indices, rule)) | has_na)
+        seen = replace(found[1], has_na=has_na, only_codes=_all(_matches(values, CODE)))
+        if seen.kind == "boolean":
+            return typed, replace(seen, n_words=n_cells)
+        return typed, replace(seen, n_numbers=n_cells, distinct_numbers=len(values))
+    return values.take(coded.indices), replace(_text_seen(values, candidates, coded.indices, rule), has_na=has_na)
 
 
 def are_codes(cells: Sequence[str]) -> bool:

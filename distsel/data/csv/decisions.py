@@ -48,8 +48,8 @@ def check_unambiguous(name: str, runs: Sequence[Seen], rule: Rule) -> None:
     measured = max(run.distinct_numbers for run in runs) > MANY_NUMBERS and numbers >= MOSTLY * (numbers + others)
     require(
         not (measured and 0 < len(words) <= FEW_WORDS) or rule.text,
-        f"Column {name!r} holds numbers, but also {few(words)}; if that stands for missing, name it in missing "
-        "(--missing), and if the column is not a number, name it in categorical (--categorical).",
+        f"Column {name!r} holds numbers or dates, but also {few(words)}; if that stands for missing, name it in "
+        "missing (--missing), and if the column is text, name it in categorical (--categorical).",
     )
 
 

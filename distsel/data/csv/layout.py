@@ -54,9 +54,8 @@ class CsvOptions:
         if isinstance(skipped := values.get("skip_rows"), str) and skipped.isdecimal():
             skipped = int(skipped)
         delimiter = {"tab": "\t", "\\t": "\t"}.get(values.get("delimiter", ""), values.get("delimiter"))
-        options = CsvOptions(
-            **values | {"names": names and tuple(map(str, names)), "skip_rows": skipped, "delimiter": delimiter}
-        )
+        values.update(names=names and tuple(map(str, names)), skip_rows=skipped, delimiter=delimiter)
+        options = CsvOptions(**values)
         require(
             delimiter is None or (len(delimiter) == 1 and delimiter.isascii()),
             f"The csv delimiter must be one character, not {delimiter!r}.",
@@ -90,7 +89,8 @@ def open_bytes(file: File) -> Any:
 
 def not_text(file: File, encoding: str) -> DistselError:
     return DistselError(
-        f"{file.name} is not {encoding} text; name its encoding, as in csv={{'encoding': 'cp1252'}} (--csv encoding=cp1252)."
+        f"{file.name} is not {encoding} text; name its encoding, as in csv={{'encoding': 'cp1252'}} "
+        "(--csv encoding=cp1252)."
     )
 
 
@@ -146,6 +146,9 @@ def _usual_width(rows: Sequence[Row]) -> tuple[int, int]:
 def _first_of_table(rows: Sequence[Row]) -> int:
     """Titles and notes fill few cells."""
     width = _usual_width(rows)[0]
+    # NumPy also starts its header with "# ", but then numbers follow.
+    if len(rows) > 2 and rows[0].cells[0].startswith("# ") and not any(map(NUMBER.fullmatch, rows[1].filled)):
+        return 1 + _first_of_table(rows[1:])
 
     def full(row: Row) -> bool:
         used = max(len(other.filled) for other in rows[:HEAD_ROWS])
@@ -165,6 +168,13 @@ def _looks_like_data(rows: Sequence[Row]) -> bool:
     words = [(at, cell) for at, cell in cells if not NUMBER.fullmatch(cell)]
     again = [any(row.cells[at : at + 1] == [rows[0].cells[at]] for row in rows[1:]) for at, _ in words]
     return len(words) < len(cells) and all(again)
+
+
+def _looks_spaced(rows: Sequence[Row]) -> bool:
+    """One column, whose every row is the same count of words, numbers among them."""
+    words = [row.cells[0].split() for row in rows if len(row.cells) == 1]
+    even = len(words) == len(rows) > 1 and len({len(each) for each in words}) == 1
+    return even and len(words[0]) > 1 and all(any(map(NUMBER.fullmatch, each)) for each in words[1:])
 
 
 def _names(cells: Sequence[str]) -> list[str]:
@@ -200,6 +210,10 @@ def read_layout(file: File, options: CsvOptions) -> Layout:
     require(rows, f"{file.name} holds no table; check the path and skip_rows.")
     rows = rows[_first_of_table(rows) if options.skip_rows is None and options.header is not False else 0 :]
 
+    require(
+        options.delimiter or not _looks_spaced(rows),
+        f"Spaces seem to separate the columns of {file.name}; pass csv={{'delimiter': ' '}}, or ',' for one column.",
+    )
     header = options.header
     if header is None:
         header = not options.names or _names(rows[0].cells) == list(options.names)

@@ -100,6 +100,19 @@ def _without_empty_rows(table: pa.Table) -> pa.Table:
     return table.filter(pc.invert(empty))
 
 
+def _without_headers(table: pa.Table, layout: Layout) -> pa.Table:
+    """Files that were joined end to end repeat their header."""
+    if len(layout.names) < 2 or layout.skipped_lines == layout.title_lines:
+        return table
+    header = pa.scalar(True)
+    for name, cells in zip(layout.names, table.columns):
+        written = "" if name in layout.unnamed else name.strip()
+        header = pc.and_(header, pc.equal(pc.utf8_trim(cells, " \ufeff").fill_null(""), written))
+        if not pc.any(header).as_py():
+            return table
+    return table.filter(pc.invert(header))
+
+
 def _ends_in_total(table: pa.Table, job: Job) -> bool:
     """A spreadsheet's last row of sums: "Total", then nothing but numbers."""
     last = [cell for cell in table.slice(len(table) - 1).to_pylist()[0].values() if cell and cell.strip()]
@@ -117,7 +130,7 @@ def _ends_in_total(table: pa.Table, job: Job) -> bool:
 
 
 def _stage(table: pa.Table, job: Job) -> tuple[Footer, dict[str, Seen]]:
-    typed = {name: typed_cells(table[name].combine_chunks(), rule) for name, rule in job.rules.items()}
+    typed = {name: typed_cells(table[name], rule) for name, rule in job.rules.items()}
     staged = pa.table({name: values for name, (values, _) in typed.items()})
     return job.scratch.write(staged, job.file.name, job.keys), {name: seen for name, (_, seen) in typed.items()}
 
@@ -128,7 +141,7 @@ def parse(job: Job) -> Parsed:
     # Quoted line breaks make parsing sequential, but the typing of one run can overlap the parsing of the next.
     with ThreadPoolExecutor(2) as typists:
         for table, last in _runs(job):
-            table = _without_empty_rows(table)
+            table = _without_headers(_without_empty_rows(table), job.layout)
             total = last and len(table) > 0 and _ends_in_total(table, job)
             if len(table) > total:
                 pending.append(typists.submit(_stage, table.slice(0, len(table) - total), job))

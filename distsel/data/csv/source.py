@@ -35,7 +35,7 @@ def _guesses(layout: Layout, wanted: Collection[str], options: Options, csv: Csv
         )
         for name in layout.names
         if name in wanted
-    }
+    } or {layout.names[0]: Rule(text=True)}  # a file without any wanted column still has rows
 
 
 def _by_column(parsed: Sequence[Parsed]) -> dict[str, list[Seen]]:
