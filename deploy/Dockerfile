@@ -1,0 +1,39 @@
+# One image for the scheduler, the workers and the job. From the repository's root:
+#   docker build -f deploy/Dockerfile -t distsel:0.1.0 .
+FROM python:3.11.12-slim-bookworm AS base
+
+FROM base AS build
+WORKDIR /source
+ENV PIP_CONSTRAINT=/source/constraints.txt PIP_NO_CACHE_DIR=1
+COPY deploy/constraints.txt ./
+COPY pyproject.toml README.md LICENSE* ./
+COPY distsel distsel
+# Without isolation the build backend is the pinned one too.
+RUN python -m venv /opt/distsel \
+    && /opt/distsel/bin/pip install hatchling \
+    && /opt/distsel/bin/pip install --no-build-isolation ".[s3]"
+
+FROM base
+# LightGBM links to OpenMP, which its wheel does not carry.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --no-create-home --home-dir /tmp distsel
+COPY --from=build /opt/distsel /opt/distsel
+
+# Only /tmp need be writable, whichever user runs the container. numba's code is for one kind of
+# processor, so it is compiled where it runs and not here.
+ENV PATH=/opt/distsel/bin:$PATH \
+    HOME=/tmp \
+    NUMBA_CACHE_DIR=/tmp/numba \
+    PYTHONUNBUFFERED=1
+
+# Dask's own trim threshold slows NumPy threefold; its nanny prefers the values in its environment.
+# Tasks are sized to fit, and a paused worker has nothing that it could free.
+ENV MALLOC_TRIM_THRESHOLD_=67108864 \
+    MALLOC_MMAP_THRESHOLD_=33554432 \
+    DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE=False
+
+USER 10001
+WORKDIR /tmp
+CMD ["distsel", "--help"]
