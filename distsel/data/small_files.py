@@ -19,6 +19,7 @@ from .where import Where
 
 MANY_FILES = 200
 SMALL_BYTES = 2 << 20
+PACKED_FILES = 16
 MOST_BYTES = 16 << 30
 
 Keyed = tuple[File, Mapping[str, pa.Scalar]]
@@ -46,18 +47,20 @@ def _wanted(schema: pa.Schema, options: Options) -> list[str]:
 
 def _join(run: Sequence[Keyed], options: Options, scratch: Scratch, most_bytes: int) -> list[Footer]:
     footers: list[Footer] = []
-    waiting: list[tuple[Keyed, pa.Table]] = []
+    waiting: list[tuple[Keyed, int]] = []
+    tables: list[pa.Table] = []
     schema, leaves, size = pa.schema([]), [], 0
 
     def flush() -> None:
-        table = pa.concat_tables([table for _, table in waiting])
-        files = np.repeat(np.arange(len(waiting)), [len(table) for _, table in waiting])
+        table = pa.concat_tables(tables)
+        files = np.repeat(np.arange(len(waiting)), [n_rows for _, n_rows in waiting])
         whole = schema
         for key in (key for key in waiting[0][0][1] if key not in schema.names):
             values = pa.array([keys[key] for (_, keys), _ in waiting], waiting[0][0][1][key].type).take(files)
             table, whole = table.append_column(key, values), whole.append(pa.field(key, values.type))
         footers.append(scratch.write(table, waiting[0][0][0].name)._replace(schema=whole))
         waiting.clear()
+        tables.clear()
 
     for keyed in run:
         with keyed[0].reading():
@@ -68,8 +71,11 @@ def _join(run: Sequence[Keyed], options: Options, scratch: Scratch, most_bytes: 
             if not waiting:
                 schema, wanted, size = own, set(_wanted(own, options) or own.names[:1]), 0
                 leaves = [leaf for leaf, path in enumerate(reader.column_paths) if path[0] in wanted]
-            waiting.append((keyed, reader.read_all(leaves, use_threads=False)))
-            size += waiting[-1][1].get_total_buffer_size()
+            tables.append(reader.read_all(leaves, use_threads=False))
+            waiting.append((keyed, len(tables[-1])))
+            size += tables[-1].get_total_buffer_size()
+            if len(waiting) % PACKED_FILES == 0:  # so that the next files reuse these many small buffers
+                tables[-PACKED_FILES:] = [pa.concat_tables(tables[-PACKED_FILES:]).combine_chunks()]
     flush()
     return footers
 
