@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import logging
 import os
 import signal
@@ -13,8 +14,9 @@ import click
 
 import distsel as ds
 
-from .errors import ClusterError
-from .flags import names_in, shared_flags, storage_flag, with_defaults
+from .errors import ClusterError, require
+from .flags import log_format_flag, names_in, shared_flags, storage_flag, wants_json_logs, with_defaults
+from .logs import log_as_json
 from .redact import printable, without_secrets
 
 FAILED, BAD_INPUT, GATE_FAILED = 1, 2, 3
@@ -30,21 +32,36 @@ class Commands(click.Group):
         if threading.current_thread() is threading.main_thread():
             usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
             context.call_on_close(lambda: signal.signal(signal.SIGTERM, usual))
+        context.meta["json_logs"] = wants_json_logs(context.args)
+        if context.meta["json_logs"]:
+            log_as_json()
         try:
             return super().invoke(context)
         except ds.DistselError as error:
             _complain(str(error))
-            context.exit(FAILED if isinstance(error, ClusterError) else BAD_INPUT)
+            context.exit(FAILED if isinstance(error, ClusterError) or _disk_is_full(error) else BAD_INPUT)
         except KeyboardInterrupt:
             _complain("Interrupted; the tasks were cancelled, and any earlier result is as it was.")
             os._exit(FAILED)  # everything is cleaned up by now, and Python would wait for threads in mid-task
+        except Exception as error:
+            if not context.meta["json_logs"] or isinstance(error, click.exceptions.Exit):
+                raise
+            if isinstance(error, click.ClickException):
+                _complain(error.format_message())
+                context.exit(error.exit_code)
+            logging.getLogger("distsel").exception("Stopped by an unexpected error.")
+            context.exit(FAILED)
 
 
-def _complain(message: str) -> None:
+def _disk_is_full(error: Exception) -> bool:
+    return getattr(error.__context__, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+
+
+def _complain(message: str, lead: str = "Error: ") -> None:
     if click.get_current_context().meta.get("json_logs"):
         logging.getLogger("distsel").error(message)
     else:
-        click.echo(f"Error: {printable(message)}", err=True)
+        click.echo(lead + printable(message), err=True)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -137,11 +154,16 @@ def select(data: tuple[str, ...], dry_run: bool, form: str, **keywords: Any) -> 
 )
 @format_flag
 @storage_flag
+@log_format_flag
 def diff(old: str, new: str, max_changed: int | None, max_shift: float | None, form: str, storage_options: Any) -> None:
     """Compare two saved results: columns shared, gained, lost and swapped, and scores moved."""
     from .results.diff import shifts
 
     table = ds.diff(ds.load(old, storage_options), ds.load(new, storage_options))
+    require(
+        max_shift is None or len(shifts(table).columns),
+        "The two results share no score, so --max-shift could never fail; leave it out, or score both alike.",
+    )
     count, moved = table["change"].value_counts().get, shifts(table).abs().to_numpy()
     changed, shift = count("gained", 0) + count("lost", 0), moved[moved >= 0].max(initial=0)
     if form == "table":
@@ -155,7 +177,7 @@ def diff(old: str, new: str, max_changed: int | None, max_shift: float | None, f
         (shift, max_shift, "is how far a score moved"),
     ):
         if limit is not None and value > limit:
-            click.echo(f"Gate failed: {value:.4g} {what}, and the limit is {limit:g}.", err=True)
+            _complain(f"Gate failed: {value:.4g} {what}, and the limit is {limit:g}.", lead="")
             click.get_current_context().exit(GATE_FAILED)
 
 

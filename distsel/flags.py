@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import csv
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import fields
@@ -12,7 +13,6 @@ from typing import Any
 import click
 
 from .errors import require
-from .logs import log_as_json
 from .options import TASKS, Options
 
 CONDITION = re.compile(r"\s*(.+?)\s*(==|!=|<=|>=|=|<|>|\snot in\s|\sin\s)\s*([^=<>\s].*?)\s*", re.DOTALL)
@@ -95,10 +95,18 @@ storage_flag = click.option(
 )
 
 
-def _set_log_format(context: click.Context, _flag: Any, form: str) -> None:
-    context.meta["json_logs"] = form == "json"
-    if form == "json":
-        log_as_json()
+log_format_flag = click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    expose_value=False,
+    help="How to write progress and errors.",
+)
+
+
+def wants_json_logs(arguments: Sequence[str]) -> bool:
+    """Read ahead of the parser, whose own errors must be JSON too."""
+    return "--log-format=json" in arguments or ("--log-format", "json") in itertools.pairwise(arguments)
 
 
 def with_defaults(keywords: dict[str, Any]) -> dict[str, Any]:
@@ -127,15 +135,7 @@ def shared_flags(command: Callable[..., Any]) -> Callable[..., Any]:
             "--scheduler", "client", metavar="ADDRESS", help="A Dask scheduler; by default Dask's scheduler-address."
         ),
         click.option("--progress/--no-progress", default=None, help="Show progress on stderr. [default: progress]"),
-        click.option(
-            "--log-format",
-            type=click.Choice(["text", "json"]),
-            default="text",
-            is_eager=True,
-            expose_value=False,
-            callback=_set_log_format,
-            help="How to write progress and errors.",
-        ),
+        log_format_flag,
     ]
     for flag in reversed(flags):
         command = flag(command)

@@ -18,7 +18,7 @@ class JsonLines(logging.Formatter):
             "logger": record.name,
             "message": without_secrets(super().format(record)),
         }
-        return json.dumps(entry | getattr(record, "facts", {}), ensure_ascii=False)
+        return json.dumps(entry | getattr(record, "facts", {}))
 
 
 def log_as_json() -> None:
@@ -31,3 +31,15 @@ def log_as_json() -> None:
     logging.captureWarnings(True)
     logging.getLogger("distsel").setLevel(logging.INFO)
     dask.config.set({"distributed.logging": {"version": 1, "incremental": True}})  # or Dask adds a handler of its own
+    for name in list(logging.root.manager.loggerDict):  # as it has, if it was imported first
+        if name.startswith(("distributed", "tornado", "bokeh")):
+            logging.getLogger(name).handlers.clear()
+            logging.getLogger(name).propagate = True
+    handler.addFilter(lambda record: record.levelno >= logging.WARNING or record.name == "distsel")
+    preloads = dask.config.get("distributed.worker.preload", [])
+    dask.config.set({"distributed.worker.preload": list(dict.fromkeys([*preloads, __name__]))})
+
+
+def dask_setup(_worker: object) -> None:
+    """Dask calls this in each local worker process, which shares the command's stderr."""
+    log_as_json()

@@ -8,7 +8,7 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -36,6 +36,26 @@ def digest(key: Any) -> str:
     return hashlib.sha256(json.dumps(codec.structure(key, buffers)).encode() + b"".join(buffers)).hexdigest()[:32]
 
 
+def _write_whole(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(f".{uuid.uuid4().hex}")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _spelt(option: Any) -> Any:
+    """In full, and the same in every process: repr shortens long arrays, and the order of a set varies."""
+    if isinstance(option, Mapping):
+        return _spelt(list(option.items()))
+    if isinstance(option, str | bytes) or not isinstance(option, Iterable) or getattr(option, "ndim", 1) == 0:
+        return repr(option)
+    parts = list(map(_spelt, option))
+    return sorted(parts, key=str) if isinstance(option, set | frozenset) else parts
+
+
 @dataclass(frozen=True)
 class Cache:
     """An entry carries a checksum of its name and content. One that fails it is computed again."""
@@ -46,7 +66,7 @@ class Cache:
     @staticmethod
     def of(options: Options, fingerprints: list[str]) -> Cache:
         root = os.fspath(options.cache or "")
-        scope = digest([code_digest(), fingerprints, [repr(getattr(options, name)) for name in SHAPING.split()]])
+        scope = digest([code_digest(), fingerprints, [_spelt(getattr(options, name)) for name in SHAPING.split()]])
         with writing(root):
             system, path = fsspec.core.url_to_fs(root, **options.storage_options or {})
             system.invalidate_cache()
@@ -56,9 +76,8 @@ class Cache:
         return Cache(self.system, f"{self.folder}/{name}")
 
     def _check(self, name: str, content: bytes) -> bytes:
-        return hashlib.sha256(
-            self.folder.rpartition("/")[2].encode() + name.encode() + hashlib.sha256(content).digest()
-        ).digest()
+        place = "/".join([*self.folder.split("/")[-2:], name])  # without the root, so that a cache can be moved
+        return hashlib.sha256(place.encode() + hashlib.sha256(content).digest()).digest()
 
     def _read(self, name: str) -> Iterator[Any]:
         """The entry's value, if it is there and whole."""
@@ -69,14 +88,12 @@ class Cache:
 
     def put(self, key: Any, value: Any) -> None:
         name, content = digest(key), codec.encode(value)
-        path, local = f"{self.folder}/{name}", "file" in self.system.protocol
-        draft = f"{path}.{uuid.uuid4().hex}" if local else path  # an object store never shows half an object
+        path, entry = f"{self.folder}/{name}", self._check(name, content) + content
         with writing(self.folder, "free some space, or choose another cache"):
-            if local:
-                os.makedirs(self.folder, exist_ok=True)
-            self.system.pipe_file(draft, self._check(name, content) + content)
-            if local:
-                os.replace(draft, path)
+            if "file" in self.system.protocol:
+                _write_whole(Path(path), entry)
+            else:  # an object store never shows half an object
+                self.system.pipe_file(path, entry)
 
     def kept(self, key: Any, compute: Callable[[], Value]) -> Value:
         for value in self._read(digest(key)):

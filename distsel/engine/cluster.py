@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
+import signal
 import sys
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -40,13 +42,24 @@ def _script_hidden() -> Iterator[None]:
         script.update(hidden)
 
 
+def _ignore_ctrl_c() -> None:
+    """A terminal signals the workers too, and each would print a traceback. The client closes them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 @contextlib.contextmanager
 def local_client(workers: int, memory_limit: int | None) -> Iterator[Any]:
     from distributed import Client, LocalCluster
 
     variables = {**dask.config.get("distributed.nanny.pre-spawn-environ"), **ALLOCATOR}
+    parent = dask.config.get("temporary-directory", None)
+    if parent:
+        os.makedirs(parent, exist_ok=True)
     with (
-        _environment_restored([*variables, "PYTHONHASHSEED"]),
+        # Dask removes only part of its scratch space, and some of that only when Python exits.
+        tempfile.TemporaryDirectory(prefix="distsel-", dir=parent, ignore_cleanup_errors=True) as scratch,
+        dask.config.set({"temporary-directory": scratch}),
+        _environment_restored([*variables, "PYTHONHASHSEED", "__DASK_PARENT_PID"]),
         _script_hidden(),
         dask.config.set({"distributed.nanny.pre-spawn-environ": variables}),
         # Tasks are sized to fit. A paused worker has nothing that it could free, and would wait for ever.
@@ -62,4 +75,5 @@ def local_client(workers: int, memory_limit: int | None) -> Iterator[Any]:
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
+        client.run(_ignore_ctrl_c)
         yield client

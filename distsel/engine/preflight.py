@@ -14,6 +14,7 @@ from ..errors import DistselError, few, require
 from ..options import Options
 from ..redact import without_secrets
 from .cache import code_digest
+from .watch import CANCEL_SECONDS
 
 
 @contextlib.contextmanager
@@ -31,8 +32,11 @@ def connected(address: str, timeout: float) -> Iterator[Any]:
                 "check the address and the TLS settings."
             )
         ) from None
-    with client:
+    try:
         yield client
+    finally:
+        with contextlib.suppress(OSError):  # a silent scheduler never says goodbye
+            client.close(timeout=CANCEL_SECONDS)
 
 
 def _local_paths(data: Any) -> list[str]:
@@ -63,9 +67,8 @@ def check_cluster(client: Any, data: Any, options: Options) -> None:
             f"The cluster has no workers after {options.timeout:g} s; start some, or raise timeout (--timeout)."
         ) from None
 
-    def look(
-        paths: list[str],
-    ) -> tuple[str, list[str]]:  # nested, so that it travels whole to a machine without distsel
+    # Nested, so that it travels whole to a machine without distsel.
+    def look(paths: list[str]) -> tuple[str, list[str]]:
         import importlib
         import os
 
@@ -77,10 +80,15 @@ def check_cluster(client: Any, data: Any, options: Options) -> None:
         return build, [path for path in paths if not os.path.exists(path)]
 
     ours = f"{distsel.__version__} ({code_digest()})"
-    seen = client.run(look, _local_paths(data) + _local_paths(options.validation), on_error="ignore")
-    places = {f"the worker {address}": found for address, found in seen.items()} | {
-        "the scheduler": client.run_on_scheduler(look, [])
-    }
+    paths = _local_paths(data) + _local_paths(options.validation)
+    try:
+        seen = client.sync(client.run, look, paths, on_error="ignore", callback_timeout=options.timeout)
+    except TimeoutError:
+        raise DistselError(
+            f"A worker has not answered within {options.timeout:g} s; restart it, or raise timeout (--timeout)."
+        ) from None
+    places = {f"the worker {address}": found for address, found in seen.items()}
+    places["the scheduler"] = client.run_on_scheduler(look, [])
     for place, (build, hidden) in places.items():
         require(
             build == ours, f"This is distsel version {ours}, but {place} has {build}; install the same one everywhere."

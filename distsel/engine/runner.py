@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
+import threading
+import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -26,7 +28,7 @@ from .cache import Cache, digest
 from .cluster import local_client
 from .preflight import check_cluster, connected
 from .progress import stage
-from .watch import as_they_finish, cancel
+from .watch import cancelled_on_failure, results_of
 
 PROCESS_BYTES = 300 << 20  # what Python and the libraries take before any work
 LARGEST_READ = 256 << 20
@@ -40,14 +42,15 @@ def _leaving_no_slack(function: Callable[..., Any], /, *results: Any, **values: 
     try:
         return function(*results, **values)
     finally:
-        pa.default_memory_pool().release_unused()
+        if "Dask-Default" in threading.current_thread().name:  # a worker's thread; elsewhere the next task reuses it
+            pa.default_memory_pool().release_unused()
 
 
 def task(function: Callable[..., Any], *nodes: Any, **values: Any) -> Delayed:
     """A task on the results of `nodes`. `values` are sealed in, which saves Dask from searching them for tasks."""
-    return dask.delayed(partial(_leaving_no_slack, function, **values), name=function.__name__.strip("_"), pure=False)(
-        *nodes
-    )
+    name = function.__name__.strip("_")  # for Dask's logs and dashboard, and its estimates of how long tasks take
+    sealed = dask.delayed(partial(_leaving_no_slack, function, **values), name=name, pure=False)
+    return sealed(*nodes, dask_key_name=f"{name}-{uuid.uuid4().hex}")
 
 
 def shared(value: Any) -> Delayed:
@@ -157,7 +160,8 @@ class Runner:
             return shared(self.run(label, [node], steps)[0])
         with _large_graphs_allowed():
             held = self.client.persist(node, optimize_graph=False)
-        self.run(label, [task(_done, held)])
+        with cancelled_on_failure(self.client, held):
+            self.run(label, [task(_done, held)])
         return held
 
     def require_room(self, n_bytes: int, what: str, remedy: str) -> None:
@@ -183,17 +187,7 @@ class Runner:
         self, outputs: Sequence[Delayed], steps: Sequence[Delayed], advance: Callable[[], None]
     ) -> list[Any]:
         with _large_graphs_allowed():
-            futures = self.client.compute([*outputs, *(task(_done, step) for step in steps)], optimize_graph=False)
-        results, marks = futures[: len(outputs)], futures[len(outputs) :]
-        marked = {mark.key for mark in marks}
-        try:
-            for future in as_they_finish(self.client, futures, self.timeout):
-                if not marks or future.key in marked:
-                    advance()
-            return list(self.client.gather(results))
-        except BaseException:
-            cancel(self.client, futures)
-            raise
+            return results_of(self.client, outputs, [task(_done, step) for step in steps], advance, self.timeout)
 
 
 def _active_client() -> Any:

@@ -9,7 +9,7 @@ import os
 import shutil
 import sys
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from pathlib import Path
 
 DRAFT = ".distsel-draft-"
@@ -37,18 +37,53 @@ def _exchange(a: Path, b: Path) -> bool:
     return bool(library and hasattr(library, "renamex_np") and library.renamex_np(*paths, swap) == 0)
 
 
-def _write(files: Mapping[str, bytes], draft: Path) -> None:
-    draft.mkdir()
-    for name, content in files.items():
-        with open(draft / name, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+@contextlib.contextmanager
+def _drafted(files: Mapping[str, bytes], place: Path, prefix: str) -> Iterator[Path]:
+    draft = place / f"{prefix}{uuid.uuid4().hex}"
+    try:
+        draft.mkdir()
+        for name, content in files.items():
+            with open(draft / name, "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        yield draft
+    finally:
+        _discard(draft, files)
 
 
-def _can_be_swapped(folder: Path, names: Mapping[str, bytes]) -> bool:
-    ours_alone = all(entry.name in names for entry in folder.iterdir())
-    return ours_alone and not os.path.ismount(folder) and folder != Path.cwd() and os.access(folder.parent, os.W_OK)
+def _discard(draft: Path, names: Iterable[str]) -> None:
+    """By name: after a swap this is the old folder, and nothing of the user's may go with it."""
+    with contextlib.suppress(OSError):
+        for name in names:
+            (draft / name).unlink(missing_ok=True)
+        draft.rmdir()
+
+
+def _strangers(folder: Path, names: Container[str]) -> list[Path]:
+    return [entry for entry in folder.iterdir() if entry.name not in names]
+
+
+def _swapped(files: Mapping[str, bytes], folder: Path) -> bool:
+    fixed = os.path.ismount(folder) or folder == Path.cwd() or not os.access(folder.parent, os.W_OK)
+    if fixed or _strangers(folder, files):
+        return False
+    with _drafted(files, folder.parent, _prefix(folder)) as draft:
+        shutil.copymode(folder, draft)
+        if not _exchange(draft, folder):
+            return False
+        for entry in _strangers(draft, files):  # put there while the draft was being written
+            entry.rename(folder / entry.name)
+    return True
+
+
+def _prefix(folder: Path) -> str:
+    return f"{DRAFT}{folder.name}-"
+
+
+def _discard_abandoned(place: Path, folder: Path, names: Collection[str]) -> None:
+    for draft in place.glob(glob.escape(_prefix(folder)) + "?" * 32):
+        _discard(draft, names)
 
 
 def publish_locally(files: Mapping[str, bytes], folder: Path) -> None:
@@ -57,22 +92,16 @@ def publish_locally(files: Mapping[str, bytes], folder: Path) -> None:
     """
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
-    prefix = f"{DRAFT}{folder.name}-"
     with _locked(folder.parent):
-        for place in (folder.parent, folder):
-            for abandoned in place.glob(glob.escape(prefix) + "?" * 32):
-                shutil.rmtree(abandoned, ignore_errors=True)
-        existed = folder.exists()
-        beside = not existed or _can_be_swapped(folder, files)
-        draft = (folder.parent if beside else folder) / f"{prefix}{uuid.uuid4().hex}"
-        try:
-            _write(files, draft)
-            if not existed:
+        _discard_abandoned(folder.parent, folder, files)
+        if not folder.exists():
+            with _drafted(files, folder.parent, _prefix(folder)) as draft:
                 draft.rename(folder)
-                return
-            shutil.copymode(folder, draft)
-            if not (beside and _exchange(draft, folder)):
-                for name in files:
-                    (draft / name).replace(folder / name)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+            return
+        # Containers that mount one folder do not share its parent.
+        with _locked(folder) if folder != folder.parent else contextlib.nullcontext():
+            _discard_abandoned(folder, folder, files)
+            if not _swapped(files, folder):
+                with _drafted(files, folder, _prefix(folder)) as draft:
+                    for name in files:
+                        (draft / name).replace(folder / name)

@@ -27,8 +27,6 @@ def is_job_file(value: Any) -> bool:
 
 
 def _beside(path: Any, file: str) -> Any:
-    if isinstance(path, list):
-        return [_beside(each, file) for each in path]
     require(isinstance(path, str), f"In {file}, {path!r} is not a path; put it in quotes.")
     return path if "://" in path else os.path.join(os.path.dirname(file), os.path.expanduser(path))
 
@@ -42,12 +40,22 @@ def with_job(given: dict[str, Any]) -> dict[str, Any]:
     job = read_toml(file)
     for key in job.keys() - KEYS:
         raise unknown(f"key in {file} named", key, KEYS)
+    for key in ("storage_options", "csv"):
+        require(isinstance(job.get(key, {}), dict), f"In {file}, {key} must be a table; write it under [{key}].")
     require(not {"recipe", "steps"} <= job.keys(), f"{file} has both recipe and [[steps]]; keep one.")
     if "steps" in job:
         require(isinstance(job["steps"], list), f"In {file}, write each step under [[steps]], with two brackets.")
         job["recipe"] = list(map(step_of, job.pop("steps")))
+    elif is_job_file(job.get("recipe")):
+        other = _beside(job["recipe"], file)
+        steps = read_toml(other).get("steps")
+        require(isinstance(steps, list), f"{file} takes its recipe from {other}, which has no [[steps]]; add some.")
+        job["recipe"] = list(map(step_of, steps or ()))
     if "scheduler" in job:
         job["client"] = job.pop("scheduler")
     if given.keys() & {"client", "workers"}:
         job = {key: value for key, value in job.items() if key not in ("client", "workers")}
-    return job | {key: _beside(job[key], file) for key in PATHS if key in job} | given
+    for key in job.keys() & PATHS:
+        several = isinstance(job[key], list) and key in ("data", "validation")
+        job[key] = [_beside(each, file) for each in job[key]] if several else _beside(job[key], file)
+    return job | given
