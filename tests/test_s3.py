@@ -108,10 +108,7 @@ CALLS = {
 }
 
 
-UNCLEANED = pytest.mark.xfail(reason="results/storage.py does not pass its storage_options on", strict=True)
-
-
-@pytest.mark.parametrize("call", ["read", "apply", *(pytest.param(call, marks=UNCLEANED) for call in ("load", "save"))])
+@pytest.mark.parametrize("call", ["read", "apply", "load", "save"])
 @pytest.mark.parametrize("kind", [PermissionError, RuntimeError])
 def test_an_error_that_quotes_credentials_is_cleaned(result, storage, monkeypatch, call, kind):
     async def refuse(*_, **__):

@@ -204,3 +204,11 @@ def test_rows_without_a_target_are_left_out(rng, source):
     table = score(source(frame), "auc", "r", "ks", "test")
     pd.testing.assert_frame_equal(table[names], score(frame.dropna(), "auc", "r", "ks", "test")[names], rtol=1e-9)
     assert any("75" in warning for warning in ds.select(source(frame), target="y", recipe="screen").warnings)
+
+
+@pytest.mark.parametrize("run", [2, 5])
+def test_a_noise_category_scores_chance_when_its_rows_are_adjacent(run):
+    y = np.random.default_rng(0).random(40_000) < 0.4
+    table = ds.score(pd.DataFrame({"shop": (np.arange(len(y)) // run).astype(str), "y": y}), "y", ["auc", "mse"])
+    assert table.loc["shop", "auc"] < 0.51
+    assert table.loc["shop", "mse"] > y.var()

@@ -63,5 +63,6 @@ class Plan:
             return folds.coding(batch.columns([folds.column])[folds.column]), before
         if folds.method == "validation" or before is None:
             return np.full(batch.n_rows, held_out, np.uint16), before
-        after = before.copy()
-        return deal_folds(stratum, after, len(folds.splits.test), self.seed), after
+        assert self.target
+        after, sizes = before.copy(), np.append(self.target.strata, self.target.n_missing)
+        return deal_folds(stratum, after, sizes, len(folds.splits.test), self.seed), after

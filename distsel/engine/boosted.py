@@ -85,12 +85,14 @@ class Eliminations:
         self._held = self.runner.hold("Binning the sample", task(_binned, Models(study, names, size).sample, **given))
         self.overview: Overview = self.runner.run("Surveying the sample", [task(_overview, self._held)])[0]
         forced = [index for index, name in enumerate(names) if name in study.options.keep]
-        self.eliminator = Eliminator(
-            len(target.classes), Scorer(study.options.scoring, target.regression), seed, forced
-        )
+        scoring = study.options.scoring  # a function cannot be told from another, so its fits are not kept
+        self._key = None if callable(scoring) else [names, scoring, forced, self.overview.learner]
+        self.eliminator = Eliminator(len(target.classes), Scorer(scoring, target.regression), seed, forced)
 
     def _task(self, method: Any, **job: Any) -> Delayed:
-        return task(fitting, self._held, method=method, alone=False, eliminator=self.eliminator, **job)
+        key = self._key and [self._key, method.__name__, job]
+        given = {"method": method, "alone": False, "eliminator": self.eliminator}
+        return self.runner.kept_task(fitting, self._held, key=key, folder="fits", **given, **job)
 
     def paths(
         self, splits: Iterable[Split], given: dict[str, Any], final: dict[str, Any] | None = None

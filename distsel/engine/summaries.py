@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
@@ -149,7 +150,7 @@ def _row_pass(
     for group in even_chunks(list(needs), n_groups):
         of_group = {name: needs[name] | {"glimpse"} if "order" in needs[name] else needs[name] for name in group}
         summaries, reads = summarise_rows(runner, node, plan, blocks, of_group, edges, math.ceil(n_tasks / n_groups))
-        given = {"wanted": {name: wanted[name] for name in group}, "retry": not edges}
+        given: dict[str, Any] = {"wanted": {name: wanted[name] for name in group}, "retry": not edges}
         outputs.append(
             runner.kept_task(_finish_or_retry, node, summaries, key=given, folder=findings_folder(exact), **given)
         )

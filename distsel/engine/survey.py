@@ -43,7 +43,9 @@ class BlockCount:
 
     def strata(self, target: Target) -> np.ndarray:
         by_class = np.bincount(target.coding.of_keys(self.keys), self.sizes, target.n_labels)
-        return np.append([self.n_labelled] if target.regression else by_class, 0).astype(np.int64)
+        return np.append([self.n_labelled] if target.regression else by_class, self.n_rows - self.n_labelled).astype(
+            np.int64
+        )
 
 
 Surveyed = tuple[list[BlockCount], Summaries]

@@ -54,6 +54,10 @@ def _replaced(system: Any, folder: str, shown: str, overwrite: bool, lazy: bool)
         overwrite or not present, f"{shown} is not empty; choose another folder, or pass overwrite=True (--overwrite)."
     )
     earlier = [path for path in present if path.endswith((".parquet", "/_SUCCESS"))]
+    nested = [path for path in earlier if "/" in path[len(folder) + 1 :] and "/_temporary-" not in path[len(folder) :]]
+    require(
+        not nested, f"{shown} has Parquet files in folders below it, which are never removed; choose another folder."
+    )
     # A lazy frame does not say which files it reads.
     require(
         not lazy or all(OWN_FILE.fullmatch(path[len(folder) :]) for path in earlier),

@@ -11,7 +11,7 @@ import fsspec
 
 from ..data.listing import reading, writing
 from ..errors import require
-from ..redact import without_secrets
+from ..redact import secrets_in, without_secrets
 from .publishing import publish_locally
 
 MANIFEST = "selection.json"
@@ -19,7 +19,7 @@ MANIFEST = "selection.json"
 
 def check_writable(folder: str, storage_options: Mapping[str, Any] | None) -> None:
     """Fail before the work, not after it."""
-    with writing(folder):
+    with writing(folder, storage_options=storage_options):
         system, path = fsspec.core.url_to_fs(folder, **storage_options or {})
         while path and not system.exists(path):
             path = os.path.dirname(path)
@@ -31,7 +31,7 @@ def check_writable(folder: str, storage_options: Mapping[str, Any] | None) -> No
 
 
 def publish(files: Mapping[str, bytes], folder: str, storage_options: Mapping[str, Any] | None) -> None:
-    with writing(folder):
+    with writing(folder, storage_options=storage_options):
         system, path = fsspec.core.url_to_fs(folder, **storage_options or {})
         if "file" in system.protocol:
             publish_locally(files, Path(path))
@@ -44,6 +44,8 @@ def read_manifest(folder: str, storage_options: Mapping[str, Any] | None) -> tup
     """The manifest's content, and its name for messages."""
     location = folder if folder.endswith(MANIFEST) else f"{folder.rstrip('/')}/{MANIFEST}"
     shown = without_secrets(location)
-    with reading(shown, "give the folder that select wrote with --out or save()"):
+    with reading(
+        shown, "give the folder that select wrote with --out or save()", secrets_in(location, storage_options or {})
+    ):
         system, path = fsspec.core.url_to_fs(location, **storage_options or {})
         return system.cat_file(path), shown

@@ -24,13 +24,8 @@ def sizes_from(n_features: int, smallest: int) -> list[int]:
     """Half go in each round, and then a fifth. A wide table first comes down to a quarter or less."""
     sizes = [n_features]
     while (size := sizes[-1]) > smallest:
-        kept = (
-            min(size // 4, 4 * WIDE)
-            if size > WIDE
-            else size // 2
-            if size > max(HALVE_ABOVE, 3 * smallest)
-            else size * 4 // 5
-        )
+        halved = size > max(HALVE_ABOVE, 3 * smallest)
+        kept = min(size // 4, 4 * WIDE) if size > WIDE else size // 2 if halved else size * 4 // 5
         sizes.append(max(kept, smallest))
     return sizes
 

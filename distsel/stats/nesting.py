@@ -52,7 +52,7 @@ def refolded(sample: Sample, method: str, regression: bool, seed: int) -> Sample
     stratum = (np.zeros(len(sample.y)) if regression else sample.y).astype(np.uint16)
 
     def dealt(count: int) -> np.ndarray:
-        return deal_folds(stratum, np.zeros(stratum.max() + 1, np.int64), count, seed)
+        return deal_folds(stratum, np.zeros(stratum.max() + 1, np.int64), np.bincount(stratum), count, seed)
 
     if method == "validation":
         return replace(sample, part=np.where(sample.part == 0, dealt(FOLDS), FOLDS))

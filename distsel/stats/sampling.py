@@ -11,18 +11,31 @@ from .jit import GOLDEN, kernel, mix
 
 
 @kernel
-def deal_folds(stratum: np.ndarray, ranks: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Deal each stratum's rows round the folds, each round starting at a random one.
+def deal_folds(stratum: np.ndarray, ranks: np.ndarray, sizes: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Shuffle each stratum's rows and deal them round the folds, without holding the shuffle.
 
-    `ranks` counts each stratum's rows that precede these, and is moved on past them.
+    `sizes` counts each stratum's rows, and `ranks` those that precede these, and is moved on past them. A row's
+    place is a one-to-one scramble of its rank, repeated until it lands inside the stratum.
     """
-    folds = np.empty(len(stratum), np.uint16)
-    salt = mix(np.uint64(seed) + GOLDEN)
+    folds, salt = np.empty(len(stratum), np.uint16), mix(np.uint64(seed) + GOLDEN)
+    bits, dealt = np.empty(len(sizes), np.uint64), np.zeros(len(sizes) + 1, np.uint64)
+    for each in range(len(sizes)):
+        bits[each], dealt[each + 1] = int(np.log2(max(sizes[each], 8))) + 1, dealt[each] + np.uint64(sizes[each])
     for i in range(len(stratum)):
-        rank = np.uint64(ranks[stratum[i]])
-        ranks[stratum[i]] += 1
-        start = mix((rank // np.uint64(count)) * GOLDEN + np.uint64(stratum[i]) + salt) >> np.uint64(32)
-        folds[i] = (rank + start) % np.uint64(count)
+        own = stratum[i]
+        place, key = np.uint64(ranks[own]), mix(salt + np.uint64(own))
+        mask, half = (np.uint64(1) << bits[own]) - np.uint64(1), bits[own] >> np.uint64(1)
+        size = np.uint64(sizes[own])
+        if place >= size:
+            raise ValueError("The data changed while it was being read.")
+        ranks[own] += 1
+        while True:
+            for turn in range(3):
+                place = ((place + (key >> np.uint64(8 * turn))) * GOLDEN) & mask
+                place ^= place >> half
+            if place < size:
+                break
+        folds[i] = (place + dealt[own]) % np.uint64(count)
     return folds
 
 
