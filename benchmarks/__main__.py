@@ -40,8 +40,10 @@ def main(argv: list[str] | None = None) -> int:
         if not jobs:
             continue
         workload = WORKLOADS[name].scaled(args.scale)
-        # The same columns as the real run, so that the same kernels get compiled.
-        warm_up = prepare(dataclasses.replace(workload, rows=workload.warm_up_rows), args.data)
+        # The same kinds of column as the real run, so that the same kernels get compiled.
+        warm_up = prepare(
+            dataclasses.replace(workload, rows=workload.warm_up_rows, columns=min(workload.columns, 300)), args.data
+        )
         label = name if args.scale == 1 else f"{name}, scaled"
         bench = Bench(label, prepare(workload, args.data), warm_up, args.repeat, args.only)
         rows = [row for job in jobs for row in bench.rows(job)]

@@ -5,10 +5,11 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
-from benchmarks import models, ours, peers
+from benchmarks import models, others, ours, peers, scaling, sources
 from benchmarks.runner import Contender
-from benchmarks.workloads import Dataset
+from benchmarks.workloads import SHAPES, Dataset
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,9 +32,13 @@ class Job:
     speedup: float | None = None  # target: at least this many times faster than the fastest peer
     over_floor: float | None = None  # target: at most this many times the floor's time
     memory_share: float | None = None  # target: at most this share of the fastest peer's peak memory
-    workloads: tuple[str, ...] = ("tall", "wide", "small")
+    most_seconds: float | None = None  # target: no longer than this
+    workloads: tuple[str, ...] = ("tall", "wide", "small", *SHAPES)
     target_workloads: tuple[str, ...] = ("tall",)
 
+
+TWO_CLASSES = ("tall", "wide", "small", *(name for name in SHAPES if name != "50-classes"))
+NOTHING = Check(())
 
 FILTERS = Job(
     "filters",
@@ -66,6 +71,7 @@ AUC = Job(
         Contender("polars-ds", peers.polars_ds_auc),
     ),
     check=Check(("auc",), lambda data: data.numeric),
+    workloads=TWO_CLASSES,
     speedup=10,
 )
 MI = Job(
@@ -88,9 +94,10 @@ SCREEN = Job(
         Contender("distsel", ours.screen),
         Contender("distsel-workers", ours.screen, setup=ours.two_workers),
         # Its time includes starting Python, imports and saving the result, which no peer's does.
-        Contender("distsel-command", ours.screen_command, has_target=False),
+        Contender("distsel-command", ours.screen_command, has_target=False, warm_ups=1),
     ),
     parts=(PROFILE, CORRELATION, AUC, MI, TEST),
+    workloads=TWO_CLASSES,
     # Copies are dropped before they are scored.
     check=Check(("auc", "kept"), lambda data: [name for name in data.numeric if not name.startswith("copy_")]),
     speedup=10,
@@ -127,7 +134,11 @@ MI_KNN = Job(
 LEAST_SQUARES = Job(
     "least-squares",
     ours=(Contender("distsel", partial(models.sequential, models.line, 10)),),
-    peers=(Contender("scikit-learn", partial(models.sklearn_sequential, models.line, 10), models.joblib_pool),),
+    peers=(
+        Contender("scikit-learn", partial(models.sklearn_sequential, models.line, 10), models.joblib_pool),
+        # With fits this short, handing them to other processes can cost more than it saves.
+        Contender("scikit-learn-serial", partial(models.sklearn_sequential, models.line, 10, n_jobs=None)),
+    ),
     check=Check(("kept",)),
     speedup=100,
     workloads=("linear",),
@@ -176,11 +187,123 @@ RFECV = Job(
     workloads=("search",),
     target_workloads=("search",),
 )
+CSV = Job(
+    "csv",
+    ours=(Contender("distsel", sources.screen_csv, prepare=sources.as_csv),),
+    peers=(Contender("distsel-parquet", ours.screen),),
+    floor=Contender("parse+parquet", sources.parse_then_screen, prepare=sources.as_csv),
+    check=SCREEN.check,
+    over_floor=1.5,
+    workloads=("csv",),
+    target_workloads=("csv",),
+)
+SMALL_FILES = Job(
+    "small-files",
+    ours=(Contender("distsel", ours.screen),),
+    peers=(Contender("distsel-large-files", sources.screen_large_files, prepare=sources.as_large_files),),
+    floor=Contender("decode+large-twice", sources.decode_then_screen_twice, prepare=sources.as_large_files),
+    check=SCREEN.check,
+    over_floor=1,
+    workloads=("small-files",),
+    target_workloads=("small-files",),
+)
+STRINGS = Job(
+    "strings",
+    ours=(Contender("distsel-1GB-workers", sources.screen_with_no_worker_lost, setup=sources.small_workers),),
+    peers=(Contender("polars-counts-only", sources.polars_distinct),),
+    # A column too large to sort in a worker's memory is counted by a sketch.
+    check=Check(("n_distinct",), lambda data: data.text, 2e-2),
+    workloads=("strings",),
+    target_workloads=("strings",),
+)
+
+
+def _on(workload: str, name: str, contender: Contender, check: Check, **more: Any) -> Job:
+    return Job(name, (contender,), check, workloads=(workload,), target_workloads=(workload,), **more)
+
+
+THREADS, WORKERS, COMMAND = SCREEN.ours
+SAME_VERDICTS = Check(("kept", "auc"))
+SCALING = (
+    _on(
+        "tall",
+        "two-workers",
+        WORKERS,
+        SAME_VERDICTS,
+        speedup=1.7,
+        peers=(Contender("one-worker", ours.screen, partial(ours.two_workers, 1)),),
+    ),
+    _on("tall", "workers-or-threads", WORKERS, NOTHING, floor=THREADS, over_floor=1.3),
+    _on(
+        "tall",
+        "ten-times-the-rows",
+        Contender("distsel-1GB-workers", scaling.longer, partial(ours.two_workers, 2, "1GB")),
+        NOTHING,
+        floor=Contender("tall-on-1GB-workers", ours.screen, partial(ours.two_workers, 2, "1GB")),
+        over_floor=12,
+    ),
+    _on(
+        "tall",
+        "cache",
+        Contender("rerun", scaling.rerun, prepare=scaling.rerun),
+        SAME_VERDICTS,
+        speedup=10,
+        peers=(Contender("first-run", scaling.first_run),),
+    ),
+    _on(
+        "tall",
+        "auto",
+        Contender("distsel", scaling.auto, warm_ups=1),
+        NOTHING,
+        speedup=1,
+        peers=(Contender("lightgbm-once", scaling.lightgbm_once),),
+    ),
+    _on(
+        "very-wide",
+        "screen-very-wide",
+        THREADS,
+        NOTHING,
+        speedup=2,
+        peers=(Contender("matrix-product", scaling.full_product),),
+    ),
+    _on("small", "import", Contender("distsel", scaling.bare_import), NOTHING, most_seconds=0.3),
+    _on("small", "help", Contender("distsel", scaling.usage), NOTHING, most_seconds=0.3),
+    _on("small", "warm-screen", THREADS, NOTHING, most_seconds=0.1),
+    _on("small", "whole-command", dataclasses.replace(COMMAND, has_target=True), NOTHING, most_seconds=3),
+    _on("small", "auto-command", Contender("distsel", partial(ours.screen_command, recipe="auto")), NOTHING),
+    _on("small", "compilation", Contender("distsel", scaling.compilation, warm_ups=0), NOTHING, most_seconds=15),
+)
+OTHERS = (
+    Job(
+        "regression",
+        (Contender("distsel", others.regression),),
+        Check(("r",), lambda data: data.numeric),
+        (Contender("scipy", others.scipy_regression),),
+        workloads=("tall", "wide", "small"),
+    ),
+    Job(
+        "ks",
+        (Contender("distsel", others.ks),),
+        Check(("ks",), lambda data: data.numeric),
+        (Contender("scipy", others.scipy_ks),),
+        workloads=("small", "zstd"),
+    ),
+    Job(
+        "apply",
+        (Contender("distsel", others.apply),),
+        Check(("rows",)),
+        (Contender("polars", others.polars_apply),),
+        workloads=("tall", "small"),
+    ),
+)
 
 JOBS = {
     job.name: job
     for job in (
         *(FILTERS, PROFILE, CORRELATION, AUC, MI, TEST, SCREEN),
         *(VIF, PERMUTATION, MI_KNN, LEAST_SQUARES, LASSO, MRMR, SEQUENTIAL, RFECV),
+        *SCALING,
+        *OTHERS,
+        *(CSV, SMALL_FILES, STRINGS),
     )
 }

@@ -200,12 +200,12 @@ def _search(data: Dataset, step: Any) -> pd.DataFrame:
     return ds.select(str(data.path), target="price", recipe=[step], columns=data.features, cv="fold").table
 
 
-def _sklearn_search(data: Dataset, selector: Any) -> pd.DataFrame:
+def _sklearn_search(data: Dataset, selector: Any, n_jobs: int | None = CORES) -> pd.DataFrame:
     from sklearn.model_selection import PredefinedSplit
     from sklearn.preprocessing import scale
 
     x, y = _read(data.files, [*data.features, "fold"])
-    selector.set_params(cv=PredefinedSplit(x.pop("fold")), n_jobs=CORES).fit(scale(x), y.to_numpy())
+    selector.set_params(cv=PredefinedSplit(x.pop("fold")), n_jobs=n_jobs).fit(scale(x), y.to_numpy())
     return pd.DataFrame({"kept": selector.get_support()}, index=data.features)
 
 
@@ -215,10 +215,10 @@ def sequential(estimator: Callable[[], Any], k: int, data: Dataset) -> pd.DataFr
     return _search(data, ds.Sequential(estimator(), k=k))
 
 
-def sklearn_sequential(estimator: Callable[[], Any], k: int, data: Dataset) -> pd.DataFrame:
+def sklearn_sequential(estimator: Callable[[], Any], k: int, data: Dataset, n_jobs: int | None = CORES) -> pd.DataFrame:
     from sklearn.feature_selection import SequentialFeatureSelector
 
-    return _sklearn_search(data, SequentialFeatureSelector(estimator(), n_features_to_select=k))
+    return _sklearn_search(data, SequentialFeatureSelector(estimator(), n_features_to_select=k), n_jobs)
 
 
 def rfecv(data: Dataset) -> pd.DataFrame:

@@ -52,11 +52,11 @@ def screen(data: Dataset) -> pd.DataFrame:
     return ds.select(str(data.path), target="y", recipe="screen", exclude=["price"]).table
 
 
-def screen_command(data: Dataset) -> pd.DataFrame:
+def screen_command(data: Dataset, recipe: str = "screen") -> pd.DataFrame:
     program = Path(sysconfig.get_path("scripts"), "distsel")
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "result")
-        options = ["--target", "y", "--recipe", "screen", "--exclude", "price", "--out", str(out)]
+        options = ["--target", "y", "--recipe", recipe, "--exclude", "price", "--out", str(out)]
         done = subprocess.run([program, "select", data.path, *options], capture_output=True, text=True, check=False)
         if done.returncode:
             raise RuntimeError(f"distsel exited with {done.returncode}: {done.stderr}")
@@ -64,8 +64,8 @@ def screen_command(data: Dataset) -> pd.DataFrame:
 
 
 @contextlib.contextmanager
-def two_workers() -> Iterator[None]:
-    """Make two one-thread worker processes Dask's active client."""
+def two_workers(count: int = 2, memory_limit: str = "auto") -> Iterator[None]:
+    """Make one-thread worker processes Dask's active client."""
     import dask
     from distributed import Client, LocalCluster
 
@@ -74,7 +74,13 @@ def two_workers() -> Iterator[None]:
     key = "distributed.nanny.pre-spawn-environ"
     with (
         dask.config.set({key: {**dask.config.get(key), **malloc}}),
-        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
+        LocalCluster(
+            n_workers=count,
+            threads_per_worker=1,
+            memory_limit=memory_limit,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+        ) as cluster,
         Client(cluster) as client,
     ):
         client.run(_import_distsel)

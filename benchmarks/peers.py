@@ -34,7 +34,7 @@ def _in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> li
         return list(pool.map(function, items))
 
 
-def _map_columns(data: Dataset, names: list[str], function: Callable[[pl.Series], Result]) -> list[Result]:
+def map_columns(data: Dataset, names: list[str], function: Callable[[pl.Series], Result]) -> list[Result]:
     """Reading in blocks of columns reuses memory, which is twice as fast as one query over the whole table."""
     import polars as pl
 
@@ -45,16 +45,16 @@ def _map_columns(data: Dataset, names: list[str], function: Callable[[pl.Series]
     return [result for block in done for result in block]
 
 
-def _per_column(
+def per_column(
     data: Dataset, names: list[str], field: str, score: Callable[[pl.Series, np.ndarray], float]
 ) -> pd.DataFrame:
     import polars as pl
 
     y = pl.read_parquet(data.files, columns=["y"])["y"].to_numpy()
-    return pd.DataFrame({field: _map_columns(data, names, lambda column: score(column, y))}, index=names)
+    return pd.DataFrame({field: map_columns(data, names, lambda column: score(column, y))}, index=names)
 
 
-def _present(column: pl.Series, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def valued(column: pl.Series, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if column.has_nulls():
         column, y = column.drop_nulls(), y[column.is_not_null().to_numpy()]
     values = column.to_numpy()
@@ -88,7 +88,7 @@ def _describe(data: Dataset, extra: Callable[[pl.Series], dict[str, object]]) ->
             **extra(column),
         }
 
-    table = pd.DataFrame(_map_columns(data, data.features, describe), index=data.features)
+    table = pd.DataFrame(map_columns(data, data.features, describe), index=data.features)
     first = table.index.to_series().groupby(table.pop("hash")).transform("first")
     return table.assign(duplicate_of=first.where(first != table.index))
 
@@ -125,7 +125,7 @@ def numpy_correlation(data: Dataset) -> pd.DataFrame:
     def fill(column: pl.Series) -> None:
         slots[column.name][:] = column.cast(pl.Float64).fill_null(strategy="mean").to_numpy()
 
-    _map_columns(data, names, fill)
+    map_columns(data, names, fill)
     return pd.DataFrame(np.corrcoef(matrix), index=names, columns=names)
 
 
@@ -136,11 +136,11 @@ def _pairs(y: np.ndarray) -> int:
 
 def _auc(data: Dataset, auc: Callable[[np.ndarray, np.ndarray], float]) -> pd.DataFrame:
     def two_sided(column: pl.Series, y: np.ndarray) -> float:
-        values, labels = _present(column, y)
+        values, labels = valued(column, y)
         # Pairs with a gap are ties, so they only dilute the distance from one half.
         return 0.5 + abs(auc(values, labels) - 0.5) * _pairs(labels) / _pairs(y)
 
-    return _per_column(data, data.numeric, "auc", two_sided)
+    return per_column(data, data.numeric, "auc", two_sided)
 
 
 def scipy_auc(data: Dataset) -> pd.DataFrame:
@@ -192,7 +192,7 @@ def sklearn_mi(data: Dataset) -> pd.DataFrame:
         counts = np.bincount(bins * classes + y, minlength=(len(edges) + 1) * classes).reshape(-1, classes)
         return float(mutual_info_score(None, None, contingency=counts))
 
-    return _per_column(data, data.features, "mi_raw", mi)
+    return per_column(data, data.features, "mi_raw", mi)
 
 
 def scipy_test(data: Dataset) -> pd.DataFrame:
@@ -201,8 +201,8 @@ def scipy_test(data: Dataset) -> pd.DataFrame:
     def statistic(column: pl.Series, y: np.ndarray) -> float:
         if not column.dtype.is_numeric():
             return float(chi2_contingency(_crosstab(column, y), correction=False).statistic)
-        values, y = _present(column, y)
+        values, y = valued(column, y)
         groups = [values.compress(y == label).astype(np.float64, copy=False) for label in range(y.max() + 1)]
         return float(f_oneway(*groups).statistic)
 
-    return _per_column(data, data.features, "statistic", statistic)
+    return per_column(data, data.features, "statistic", statistic)

@@ -76,6 +76,8 @@ class Bench:
         return {"parts added up": total}
 
     def _agreement(self, check: Check, answer: pd.DataFrame, answers: list[pd.DataFrame]) -> str:
+        if check.fields == ():
+            return "not compared"
         if answer is answers[0]:
             return "reference" if len(answers) > 1 else "not compared"
         wrong = disagreements(check, check.rows(self.data), answer, answers)
@@ -117,6 +119,8 @@ def _time(result: Measurement) -> str:
 
 
 def _target(job: Job, result: Measurement, peer: Measurement | None, floor: Measurement | None) -> str:
+    if job.most_seconds:
+        return f"≤ {job.most_seconds:g} s: {'met' if result.seconds <= job.most_seconds else 'MISSED'}"
     if job.over_floor and floor:
         ratio = result.seconds / floor.seconds
         return f"≤ {job.over_floor:g}× the floor: {'met' if ratio <= job.over_floor else 'MISSED'} ({ratio:.2f}×)"

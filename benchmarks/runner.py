@@ -32,6 +32,7 @@ class Contender:
     setup: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
     has_target: bool = True
     prepare: Callable[[Dataset], object] | None = None  # fills a cache before the clock starts
+    warm_ups: int = 2  # one tiny run may not give every worker every kind of task to compile
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,8 +67,7 @@ def measure(contender: Contender, data: Dataset, warm_up: Dataset, repeat: int) 
 def _run(contender: Contender, data: Dataset, warm_up: Dataset, repeat: int, sender: Connection) -> None:
     try:
         with contender.setup():
-            # Twice, because one tiny run may not give every worker every kind of task to compile.
-            for _ in range(2):
+            for _ in range(contender.warm_ups):
                 contender.call(warm_up)
             if contender.prepare:
                 contender.prepare(data)

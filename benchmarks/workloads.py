@@ -31,7 +31,7 @@ class Workload:
     nonzero: float = 0.1
     group_rows: int = 250_000
     compression: str = "snappy"
-    warm_up_rows: ClassVar[int] = 2_000
+    warm_up_rows: ClassVar[int] = 6_000  # enough distinct values for columns to be sorted, as in the real run
 
     def scaled(self, factor: float) -> Workload:
         return dataclasses.replace(self, rows=max(1000, int(self.rows * factor)))
@@ -45,16 +45,35 @@ class Dense(Workload):
     warm_up_rows: ClassVar[int] = 400
 
 
+@dataclasses.dataclass(frozen=True)
+class Keyed(Workload):
+    """With one more column, `key`: text that differs on every row."""
+
+
 TALL = Workload(2_000_000, 200, 8)
+MEDIUM = Workload(1_000_000, 60, 4)
+SHAPES = {
+    "50-classes": dataclasses.replace(MEDIUM, classes=50),
+    "all-gaps": dataclasses.replace(MEDIUM, gap_every=1),
+    "mostly-text": dataclasses.replace(MEDIUM, mix=("text",) * 4 + ("f64",)),
+    "zeros": dataclasses.replace(MEDIUM, mix=("amount",), nonzero=0.01),
+    "one-row-group": Workload(3_000_000, 20, 1, group_rows=3_000_000),
+    "zstd": dataclasses.replace(MEDIUM, compression="zstd"),
+}
 WORKLOADS = {
     "tall": TALL,
     "wide": Workload(100_000, 3_000, 4),
     "small": Workload(1_000, 30, 2),
+    "very-wide": Workload(50_000, 20_000, 4),
+    **SHAPES,
     "ames-sized": Dense(1_168, 287, 1, sum_every=4),
     "forest": Dense(10_000, 200, 2),
     "neighbours": Dense(200_000, 8, 2),
     "linear": Dense(50_000, 40, 2),
     "search": Dense(10_000, 20, 2),
+    "csv": Workload(500_000, 200, 2),
+    "small-files": Workload(500_000, 100, 2_000),
+    "strings": Keyed(10_000_000, 3, 4, mix=("int", "flag", "text"), group_rows=1 << 20),
 }
 
 
@@ -108,8 +127,12 @@ def _dense_table(workload: Dense, rows: int, rng: np.random.Generator) -> pa.Tab
 
 def tables(workload: Workload) -> Iterator[pa.Table]:
     build = _dense_table if isinstance(workload, Dense) else _table
-    for part in range(workload.files):
-        yield build(workload, workload.rows // workload.files, np.random.default_rng([1, part]))
+    files = min(workload.files, workload.rows // 8)
+    for part in range(files):
+        table = build(workload, workload.rows // files, np.random.default_rng([1, part]))
+        if isinstance(workload, Keyed):
+            table = table.append_column("key", pa.array(f"customer-{part:04}-{row:018}" for row in range(len(table))))
+        yield table
 
 
 def write(workload: Workload, root: Path) -> Path:

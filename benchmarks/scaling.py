@@ -1,0 +1,108 @@
+"""How the work scales with workers, rows, columns and a cache, and what starting up costs."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+
+from benchmarks.peers import CORES
+from benchmarks.workloads import Dataset
+
+REPEATS = 10
+PRODUCT_ROWS = 4_000
+
+
+def _screen(path: Path, **options: object) -> pd.DataFrame:
+    import distsel as ds
+
+    return ds.select(str(path), target="y", recipe="screen", exclude=["price"], **options).table
+
+
+def longer(data: Dataset) -> pd.DataFrame:
+    """Every file ten times over, as hard links."""
+    folder = data.path.with_name(f"{data.path.name}-{REPEATS}-times")
+    if not folder.exists():
+        folder.mkdir()
+        for copy in range(REPEATS):
+            for file in data.files:
+                os.link(file, folder / f"{copy}-{file.name}")
+    return _screen(folder)
+
+
+def _cache(data: Dataset) -> Path:
+    return data.path.with_name(f"{data.path.name}-cache")
+
+
+def first_run(data: Dataset) -> pd.DataFrame:
+    shutil.rmtree(_cache(data), ignore_errors=True)
+    return rerun(data)
+
+
+def rerun(data: Dataset) -> pd.DataFrame:
+    return _screen(data.path, cache=_cache(data))
+
+
+def full_product(data: Dataset) -> pd.DataFrame:
+    """The matrix product alone, with nothing read or scored, on some of the rows and scaled to all."""
+    rows = min(PRODUCT_ROWS, data.rows)
+    matrix = np.random.default_rng(0).standard_normal((len(data.numeric), rows))
+    product = np.ones((len(matrix), len(matrix)))
+    start = time.perf_counter()
+    for first in range(0, len(matrix), 4096):  # the upper triangle only, as syrk would
+        block = matrix[first : first + 4096]
+        product[first : first + 4096, first : first + 4096] = block @ block.T
+        product[first : first + 4096, first + 4096 :] = block @ matrix[first + 4096 :].T
+    answer = pd.DataFrame(index=data.features)
+    answer.attrs = {"seconds": (time.perf_counter() - start) * data.rows / rows, "scaled": f"{rows:,} rows"}
+    return answer
+
+
+def auto(data: Dataset) -> pd.DataFrame:
+    import distsel as ds
+
+    return ds.select(str(data.path), target="y", exclude=["price"]).table
+
+
+def lightgbm_once(data: Dataset) -> pd.DataFrame:
+    import lightgbm
+
+    frame = pq.read_table(data.files, columns=[*data.features, "y"], read_dictionary=data.text).to_pandas()
+    y = frame.pop("y")
+    lightgbm.LGBMClassifier(n_jobs=CORES, verbose=-1).fit(frame.astype(dict.fromkeys(data.flags, "float32")), y)
+    return pd.DataFrame(index=data.features)
+
+
+def _passed(data: Dataset, *arguments: str) -> pd.DataFrame:
+    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+    return pd.DataFrame(index=data.features)
+
+
+def bare_import(data: Dataset) -> pd.DataFrame:
+    return _passed(data, "-c", "import distsel")
+
+
+def usage(data: Dataset) -> pd.DataFrame:
+    return _passed(data, "-m", "distsel", "--help")
+
+
+def compilation(data: Dataset) -> pd.DataFrame:
+    """What the first command on a new install takes beyond the second."""
+    command = [sys.executable, "-m", "distsel", "select", data.path, "--target", "y", "--exclude", "price"]
+    seconds = []
+    with tempfile.TemporaryDirectory() as empty:
+        for _ in range(2):
+            start = time.perf_counter()
+            subprocess.run(command, check=True, capture_output=True, env=os.environ | {"NUMBA_CACHE_DIR": empty})
+            seconds.append(time.perf_counter() - start)
+    answer = pd.DataFrame(index=data.features)
+    answer.attrs = {"seconds": seconds[0] - seconds[1]}
+    return answer
