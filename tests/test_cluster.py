@@ -239,6 +239,8 @@ def test_a_task_that_keeps_running_out_of_memory_ends_in_advice(cluster, data):
             self.hoard_ = np.ones(10**9, np.uint8)
             time.sleep(60)
 
+    # Dask gives up at the first death rather than a later one, which saves waiting for restarts.
+    cluster.client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
     with pytest.raises(ClusterError, match="out of memory; give each worker more memory"):
         ds.score(data, "y", columns=["a"], estimator=Glutton(), client=cluster.client, timeout=90)
 
