@@ -150,7 +150,9 @@ def select(data: tuple[str, ...], dry_run: bool, form: str, **keywords: Any) -> 
     help="Exit with 3 if more columns than this were gained or lost. Swaps do not count.",
 )
 @click.option(
-    "--max-shift", type=click.FloatRange(0), help="Exit with 3 if a kept column's auc, mi or effect size moved by more."
+    "--max-shift",
+    type=click.FloatRange(0),
+    help="Exit with 3 if a kept column's auc, mi, effect size or model score moved by more.",
 )
 @format_flag
 @storage_flag
