@@ -57,7 +57,8 @@ def dry_run(
 ) -> pd.DataFrame:
     """The passes that `select` would make, with their tasks, file opens, bytes and memory, from Parquet's footers.
 
-    The figures are estimates, and upper ones: they take it that every row matches and that no column is dropped.
+    The figures are estimates. They take it that every row matches and that no column is dropped, and leave out
+    the reading that confirms closely correlated pairs.
     """
     data, chosen, keywords = _selection_call(data, options | {"target": target, "recipe": recipe, "k": k})
     with open_study(data, keywords, dry=True) as study:

@@ -6,7 +6,7 @@ import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 import distsel as ds
-from distsel.stats import boosting, elimination
+from distsel.stats.models import boosting, elimination
 
 
 def table(rows=600, columns=6, seed=0):

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..stats.sample import Sample
+from ..stats.models.sample import Sample
 from ..stats.sampling import spread_sample, within
 from .convert import to_column
 from .kinds import Field

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.delayed import Delayed
 
-from ..stats import pitfalls
-from ..stats.boosting import Binned, learner_name
-from ..stats.elimination import Eliminator, Path
-from ..stats.nesting import Nesting, Parts, Split, nest, refolded
-from ..stats.sample import Sample
-from ..stats.scoring import Scorer
-from .models import Models
-from .runner import fitting, task
+from ..stats.models import pitfalls
+from ..stats.models.boosting import Binned, learner_name
+from ..stats.models.elimination import Eliminator, Path
+from ..stats.models.nesting import Nesting, Parts, Split, nest, refolded
+from ..stats.models.sample import Sample
+from ..stats.models.scoring import Scorer
+from .graph import fitting, task
+from .models import check_sample
 from .study import Study
 
 SAMPLE_CELLS = 2 * 10**7
@@ -77,12 +77,9 @@ class Eliminations:
     def __init__(self, study: Study, names: Sequence[str]) -> None:
         self.runner, target, seed = study.runner, study.target, study.options.random_state
         size = sample_size(study, len(names))
-        rows = min(size, int(target.counts.sum()))
-        self.runner.require_room(
-            rows * len(names) * CELL_BYTES, f"A sample of {rows:,} rows and {len(names):,} columns", "lower max_rows"
-        )
+        check_sample(self.runner, min(size, int(target.counts.sum())), len(names), CELL_BYTES)
         given = {"method": study.plan.folds.method, "regression": target.regression, "seed": seed}
-        self._held = self.runner.hold("Binning the sample", task(_binned, Models(study, names, size).sample, **given))
+        self._held = self.runner.hold("Binning the sample", task(_binned, study.sample(names, size), **given))
         self.overview: Overview = self.runner.run("Surveying the sample", [task(_overview, self._held)])[0]
         forced = [index for index, name in enumerate(names) if name in study.options.keep]
         scoring = study.options.scoring  # a function cannot be told from another, so its fits are not kept

@@ -67,7 +67,7 @@ class Cache:
     def of(options: Options, fingerprints: list[str]) -> Cache:
         root = os.fspath(options.cache or "")
         scope = digest([code_digest(), fingerprints, [_spelt(getattr(options, name)) for name in SHAPING.split()]])
-        with writing(root):
+        with writing(root, storage_options=options.storage_options):
             system, path = fsspec.core.url_to_fs(root, **options.storage_options or {})
             system.invalidate_cache()
             return Cache(system, f"{path}/{scope}")
@@ -89,7 +89,7 @@ class Cache:
     def put(self, key: Any, value: Any) -> None:
         name, content = digest(key), codec.encode(value)
         path, entry = f"{self.folder}/{name}", self._check(name, content) + content
-        with writing(self.folder, "free some space, or choose another cache"):
+        with writing(self.folder, "free some space, or choose another cache", self.system.storage_options):
             if "file" in self.system.protocol:
                 _write_whole(Path(path), entry)
             else:  # an object store never shows half an object

@@ -19,8 +19,8 @@ CLASSES = {
         "stats.hashing": "Content Distinct",
         "stats.sampling": "Glimpse",
         "stats.levels": "Levels",
-        "stats.gram": "Gram",
-        "stats.elimination": "Path",
+        "stats.linear.gram": "Gram",
+        "stats.models.elimination": "Path",
         "engine.survey": "BlockCount",
         "engine.correlations": "Pairs",
     }.items()

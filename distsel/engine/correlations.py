@@ -16,7 +16,8 @@ from ..errors import require
 from ..stats.comoments import Tile, may_exceed
 from ..stats.metrics import TIE
 from ..stats.pairs import PairMoments
-from .runner import Runner, merged, shared, task
+from .graph import merged, shared, task
+from .runner import Runner
 from .sizing import chunks, even_chunks, runs_of, task_count
 
 WIDEST_TILE = 1024

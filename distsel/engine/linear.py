@@ -11,9 +11,10 @@ from ..data.plan import Plan
 from ..data.reading import Block, column_bytes
 from ..errors import require
 from ..stats.findings import Findings
-from ..stats.gram import Encoding, Gram, products
+from ..stats.linear.gram import Encoding, Gram, products
 from ..stats.summary import Need
-from .runner import Runner, merged, shared
+from .graph import merged, shared
+from .runner import Runner
 from .sizing import chunks, runs_of, task_count
 
 MOST_ENCODED_COLUMNS = 10_000

@@ -10,30 +10,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from dask.delayed import Delayed
 
+from ..data.plan import Plan
+from ..data.reading import Block
 from ..data.sampled import assemble, draw, quotas
 from ..errors import DistselError, require
 from ..stats.findings import NAMED_LEVELS
-from ..stats.sample import Form, Inputs, Sample
-from .runner import fitting, shared, task
+from ..stats.models.sample import Form, Inputs, Sample
+from .graph import fitting, shared, task
+from .runner import Runner
 from .sizing import even_chunks, runs_of, task_count
 from .summaries import columns_at_once
 
 if TYPE_CHECKING:
-    from ..stats.estimators import Learner, Trial
-    from .study import Study
+    from ..stats.models.estimators import Learner, Trial
 
 SAMPLE_CELL_BYTES = 32  # as drawn, as numbers, and as copied for a fit
 FEWEST_OF_A_CLASS = 50
 
 
-def sample_rows(study: Study) -> int:
-    return min(int(study.target.counts.sum()), study.options.max_rows)
-
-
-def check_sample(study: Study, n_columns: int) -> None:
-    rows = sample_rows(study)
-    what = f"A sample of {rows:,} rows and {n_columns:,} columns"
-    study.runner.require_room(rows * n_columns * SAMPLE_CELL_BYTES, what, "lower max_rows or drop columns first")
+def check_sample(runner: Runner, n_rows: int, n_columns: int, cell_bytes: int = SAMPLE_CELL_BYTES) -> None:
+    what = f"A sample of {n_rows:,} rows and {n_columns:,} columns"
+    runner.require_room(n_rows * n_columns * cell_bytes, what, "lower max_rows or drop columns first")
 
 
 def _usable_splits(sample: Sample) -> list[int]:
@@ -51,36 +48,43 @@ def _with_classes(sample: Sample, classes: list[Any]) -> Sample:
     return dataclasses.replace(sample, y=np.asarray(classes)[sample.y])
 
 
-class Models:
-    """Fits on a sample of `names`. Features are positions in that list."""
+def drawn(
+    runner: Runner,
+    plan: Plan,
+    datasets: Sequence[Sequence[Block]],
+    names: Sequence[str],
+    size: int,
+    for_fitted_model: bool = False,
+) -> Delayed:
+    """A sample of `size` rows from the data, and from any validation dataset, held where the tasks run."""
+    target, node, steps = plan.target, shared(plan), []
+    assert target
+    # Rare classes are lifted for fitting. A model that is fitted already is scored on the true shares.
+    floor = min(FEWEST_OF_A_CLASS, size // target.n_labels) if for_fitted_model else size // (5 * target.n_labels)
+    for blocks in filter(None, datasets):
+        strata = np.array([block.strata for block in blocks]).sum(axis=0)[:-1]
+        at_once = columns_at_once(plan, blocks[0].n_rows, blocks[:1])
+        given = {
+            "names": list(names),
+            "strata": strata,
+            "counts": quotas(strata, size, max(floor, 1)),
+            "at_once": at_once,
+        }
+        runs = runs_of(blocks, task_count(len(names) * sum(block.n_rows for block in blocks), runner.threads))
+        steps += [runner.read(draw, node, plan, run, names, kept_in="samples", **given) for run in runs]
+    sample = task(assemble, node, *steps, as_written=for_fitted_model)
+    if for_fitted_model and not target.regression:
+        sample = task(_with_classes, sample, classes=target.classes)
+    return runner.hold("Sampling rows", sample, steps)
 
-    def __init__(
-        self, study: Study, names: Sequence[str], size: int | None = None, for_fitted_model: bool = False
-    ) -> None:
-        self.study, self.runner, self.names = study, study.runner, list(names)
-        target, size = study.target, size or study.options.max_rows
-        # Rare classes are lifted for fitting. A model that is fitted already is scored on the true shares.
-        floor = min(FEWEST_OF_A_CLASS, size // target.n_labels) if for_fitted_model else size // (5 * target.n_labels)
-        node = shared(study.plan)
-        steps: list[Delayed] = []
-        for blocks in filter(None, (study.blocks, study.held_out)):
-            strata = np.array([block.strata for block in blocks]).sum(axis=0)[:-1]
-            counts, at_once = (
-                quotas(strata, size, max(floor, 1)),
-                columns_at_once(study.plan, blocks[0].n_rows, blocks[:1]),
-            )
-            self.n_rows = self.n_rows if steps else int(counts.sum())
-            for run in runs_of(blocks, task_count(len(names) * study.n_rows, self.runner.threads)):
-                given = {"names": self.names, "strata": strata, "counts": counts, "at_once": at_once}
-                steps.append(self.runner.read(draw, node, study.plan, run, names, kept_in="samples", **given))
-        sample = task(assemble, node, *steps, as_written=for_fitted_model)
-        if for_fitted_model and not target.regression:
-            sample = task(_with_classes, sample, classes=target.classes)
-        self.sample = self.runner.hold("Sampling rows", sample, steps)
+
+class Models:
+    """Fits on a sample of `names`, which has about `n_rows` rows. Features are positions in that list."""
+
+    def __init__(self, runner: Runner, plan: Plan, sample: Delayed, names: Sequence[str], n_rows: int) -> None:
+        self.runner, self.plan, self.sample, self.names, self.n_rows = runner, plan, sample, list(names), n_rows
         self._inputs: dict[Form, Delayed] = {}
         self._splits: list[int] = []
-
-    n_rows: int
 
     @property
     def splits(self) -> list[int]:
@@ -97,9 +101,8 @@ class Models:
 
     def inputs(self, form: Form) -> Delayed:
         if form not in self._inputs:
-            check_sample(self.study, self.runner.run("Surveying levels", [task(_widths, self.sample)])[0])
-            stored = self.study.source.fields
-            categories = [name for name in self.names if name in stored and stored[name].declared]
+            check_sample(self.runner, self.n_rows, self.runner.run("Surveying levels", [task(_widths, self.sample)])[0])
+            categories = [name for name in self.names if self.plan.catalog.fields[name].declared]
             self._inputs[form] = self.runner.hold(
                 "Encoding the sample", task(Inputs.of, self.sample, form=form, categories=categories)
             )
@@ -132,7 +135,9 @@ class Models:
         self, learner: Learner, features: Sequence[int], shuffled: Sequence[Sequence[int]], n_repeats: int, fitted: bool
     ) -> np.ndarray:
         """Sets of features × (splits × repeats). A model that is not fitted is fitted on each split's training rows."""
-        splits: Sequence[int | None] = self.splits if not fitted else [0] if self.study.held_out else [None]
+        splits: Sequence[int | None] = (
+            self.splits if not fitted else [0] if self.plan.folds.method == "validation" else [None]
+        )
         batches = even_chunks(shuffled, math.ceil(self.runner.threads * (1 if fitted else 2) / len(splits)))
         outputs = []
         for split in splits:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-import threading
-import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +13,6 @@ from typing import Any, TypeVar
 
 import dask
 import dask.system
-import pyarrow as pa
 from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.utils import format_bytes, parse_bytes
@@ -26,47 +23,15 @@ from ..errors import DistselError, require
 from ..options import Options
 from .cache import Cache, digest
 from .cluster import local_client
+from .graph import shared, task, thread_pools
 from .preflight import check_cluster, connected
 from .progress import stage
 from .watch import cancelled_on_failure, results_of
 
 PROCESS_BYTES = 300 << 20  # what Python and the libraries take before any work
 LARGEST_READ = 256 << 20
-FAN_IN = 4
 
 Value = TypeVar("Value")
-
-
-def _leaving_no_slack(function: Callable[..., Any], /, *results: Any, **values: Any) -> Any:
-    """Hand pooled memory back after a task, since Dask pauses a worker that seems full, however idle."""
-    try:
-        return function(*results, **values)
-    finally:
-        if "Dask-Default" in threading.current_thread().name:  # a worker's thread; elsewhere the next task reuses it
-            pa.default_memory_pool().release_unused()
-
-
-def task(function: Callable[..., Any], *nodes: Any, **values: Any) -> Delayed:
-    """A task on the results of `nodes`. `values` are sealed in, which saves Dask from searching them for tasks."""
-    name = function.__name__.strip("_")  # for Dask's logs and dashboard, and its estimates of how long tasks take
-    sealed = dask.delayed(partial(_leaving_no_slack, function, **values), name=name, pure=False)
-    return sealed(*nodes, dask_key_name=f"{name}-{uuid.uuid4().hex}")
-
-
-def shared(value: Any) -> Delayed:
-    """One node for a value that many tasks need. Unlike scattered data, it outlives a worker's death."""
-    return dask.delayed(value, traverse=False, pure=False)
-
-
-def _merge_all(*states: Any, merge: Callable[[Any, Any], Any]) -> Any:
-    return functools.reduce(merge, states)
-
-
-def merged(nodes: Sequence[Delayed], merge: Callable[[Any, Any], Any]) -> Delayed:
-    """Merge neighbours in a fixed tree, so that the result does not depend on which task ends first."""
-    while len(nodes) > 1:
-        nodes = [task(_merge_all, *nodes[at : at + FAN_IN], merge=merge) for at in range(0, len(nodes), FAN_IN)]
-    return nodes[0]
 
 
 def _recalled(function: Callable[..., Any], cache: Cache, key: str, /, *results: Any, **values: Any) -> Any:
@@ -82,24 +47,6 @@ def _large_graphs_allowed() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # a frame in memory has no other way to travel
         yield
-
-
-@functools.lru_cache(maxsize=1)
-def _pools_of(_libraries: frozenset[str]) -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-def _thread_pools() -> Any:
-    """Finding the pools takes many milliseconds, so look again only when a library has brought its own."""
-    return _pools_of(frozenset(sys.modules.keys() & {"scipy.linalg", "sklearn", "lightgbm", "xgboost"}))
-
-
-def fitting(*results: Any, method: Callable[..., Any], alone: bool, **values: Any) -> Any:
-    """Call a method that fits models. Unless it is the only task, it leaves the other cores to the others."""
-    with _thread_pools().select(user_api="openmp").limit(limits=None if alone else 1):
-        return method(*results, **values)
 
 
 @dataclass(frozen=True)
@@ -177,7 +124,7 @@ class Runner:
         counted = {step.key for step in steps or outputs}
         callback = Callback(posttask=lambda key, *_: advance() if key in counted else None)
         # Tasks already fill the cores; BLAS threads on top of them would only fight.
-        with _thread_pools().select(user_api="blas").limit(limits=max(1, self.threads // len(counted))):
+        with thread_pools().select(user_api="blas").limit(limits=max(1, self.threads // len(counted))):
             scheduler = "threads" if len(counted) > 1 else "sync"
             return list(
                 dask.compute(*outputs, scheduler=scheduler, optimize_graph=False, callbacks=[callback._callback])

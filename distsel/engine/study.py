@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from dask.delayed import Delayed
 
 from ..data.candidates import candidates_of, catalog_of
 from ..data.derived import Derived
@@ -23,13 +24,13 @@ from ..errors import DistselError
 from ..options import Options
 from ..stats.column import NUMBERS, Kind
 from ..stats.findings import Findings
-from ..stats.gram import Gram
+from ..stats.linear.gram import Gram
 from ..stats.memory import remembered
 from .cache import Cache
 from .correlations import Pairs, Products
 from .forecast import DryRunner, assumed
 from .linear import LINEAR_STATISTICS, encoding_of, gram
-from .models import Models, check_sample
+from .models import Models, check_sample, drawn
 from .runner import Runner, open_runner
 from .summaries import WHOLE_COLUMN_BYTES, Found, findings_folder, summarise
 from .survey import survey
@@ -185,11 +186,16 @@ class Study:
         known, _, whole = self._gram
         return whole if len(known) == len(names) else whole.only(pd.Index(known).get_indexer(names))
 
-    def models(self, names: Sequence[str]) -> Models:
+    def sample(self, names: Sequence[str], size: int, for_fitted_model: bool = False) -> Delayed:
+        return drawn(self.runner, self.plan, (self.blocks, self.held_out), names, size, for_fitted_model)
+
+    def models(self, names: Sequence[str], for_fitted_model: bool = False) -> Models:
         """Fits on a sample that holds at least these columns, in this order."""
-        if self._models is None or not _among(names, self._models.names):
-            check_sample(self, len(names))
-            self._models = Models(self, names)
+        if self._models is None or for_fitted_model or not _among(names, self._models.names):
+            size = self.options.max_rows
+            n_rows = min(size, int(self.target.counts.sum()))
+            check_sample(self.runner, n_rows, len(names))
+            self._models = Models(self.runner, self.plan, self.sample(names, size, for_fitted_model), names, n_rows)
         self.sampled_rows = self._models.n_rows
         return self._models
 

@@ -16,7 +16,8 @@ from ..stats.column import Column, Rows
 from ..stats.findings import Findings, better_edges, finish, needs_of
 from ..stats.levels import FINE_BINS
 from ..stats.summary import WHOLE_COLUMN_NEEDS, Need, Summary
-from .runner import Runner, merged, shared
+from .graph import merged, shared
+from .runner import Runner
 from .sizing import chunks, even_chunks, runs_of, task_count
 
 Summaries = dict[str, Summary]
@@ -26,6 +27,7 @@ Wanted = Mapping[str, Collection[str]]  # the statistics to compute, by column
 Found = dict[str, dict[str, Findings]]  # their outputs, by column and statistic
 
 RETRY = "retry"
+FOR_RETRY: tuple[Need] = ("glimpse",)
 CELLS_IN_CACHE = 1 << 18  # reading few columns at a time keeps them in the processor's cache
 WHOLE_COLUMN_BYTES = 40  # for each row: a value as read and as sorted, its label, its fold and the target
 
@@ -148,7 +150,7 @@ def _row_pass(
     n_groups = max(math.ceil(n_tasks / len(blocks)), math.ceil(len(needs) * bytes_each / plan.task_bytes))
     outputs, steps = [], []
     for group in even_chunks(list(needs), n_groups):
-        of_group = {name: needs[name] | {"glimpse"} if "order" in needs[name] else needs[name] for name in group}
+        of_group = {name: needs[name].union(FOR_RETRY if "order" in needs[name] else ()) for name in group}
         summaries, reads = summarise_rows(runner, node, plan, blocks, of_group, edges, math.ceil(n_tasks / n_groups))
         given: dict[str, Any] = {"wanted": {name: wanted[name] for name in group}, "retry": not edges}
         outputs.append(

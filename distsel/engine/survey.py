@@ -20,7 +20,8 @@ from ..stats.findings import finish
 from ..stats.levels import FINE_BINS
 from ..stats.sampling import spread_sample
 from ..stats.summary import Need, Setting, Summary
-from .runner import Runner, merged, shared
+from .graph import merged, shared
+from .runner import Runner
 from .sizing import runs_of, task_count
 from .summaries import Summaries, merge_summaries, summarise_rows
 

@@ -18,7 +18,8 @@ from ..data.listing import writing
 from ..data.staging import Scratch
 from ..errors import require
 from ..options import Options
-from .runner import Runner, task
+from .graph import task
+from .runner import Runner
 
 
 def _call(*partition: Any, call: Callable[..., Any]) -> Any:

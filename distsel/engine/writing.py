@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from ..data.listing import writing
 from ..data.plan import Plan
 from ..data.reading import Block
-from .runner import shared
+from .graph import shared
 from .sizing import runs_of, task_count
 from .study import Study
 

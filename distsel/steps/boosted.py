@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..engine.study import Study
-from ..stats.search import Curve, standard_error
+from ..stats.models.search import Curve, standard_error
 from ..stats.tails import corrected
 from . import warnings
 from .base import Drop, Outcome, Step, by_feature
@@ -20,8 +20,8 @@ from .wrappers import curve_table
 
 if TYPE_CHECKING:
     from ..engine.boosted import Eliminations
-    from ..stats.elimination import Path
-    from ..stats.nesting import Nesting, Split
+    from ..stats.models.elimination import Path
+    from ..stats.models.nesting import Nesting, Split
 
 FEWEST_ROWS = 30
 FEWEST_ROWS_FOR_NO_SIGNAL = 100
@@ -32,7 +32,7 @@ class _Contest:
     """The eliminations of one run, and the choices that follow from them. A choice is a place in a path's subsets."""
 
     def __init__(self, study: Study, names: Sequence[str], k: int | None, runs: Eliminations, nesting: Nesting) -> None:
-        from ..stats.elimination import sizes_from
+        from ..stats.models.elimination import sizes_from
 
         self.study, self.names, self.k, self.runs, self.nesting = study, names, k, runs, nesting
         self.sizes = sizes_from(len(names), max(k or 1, len(runs.eliminator.forced)))
@@ -45,7 +45,7 @@ class _Contest:
         return np.nan_to_num(np.hstack([self.paths[split].scores for split in splits]))
 
     def choose(self, splits: Sequence[Split]) -> int:
-        from ..stats import elimination
+        from ..stats.models import elimination
 
         last = len(self.sizes) - 1
         if not splits:
@@ -89,7 +89,7 @@ class _Contest:
         return np.nanmean(np.hstack([self.paths[split].agreement for split in self.nesting.choosing]), axis=1)
 
     def has_signal(self) -> bool:
-        from ..stats.elimination import chance_agreement
+        from ..stats.models.elimination import chance_agreement
 
         tested = self.nesting.counts[[split.test for split in self.nesting.choosing]].sum(axis=0)
         noise = chance_agreement(tested) * math.sqrt(self.study.plan.setting.inflation)
@@ -111,7 +111,7 @@ class BoostedTrees(Step):
         self.require_count("k", optional=True)
 
     def check(self, study: Study) -> None:
-        from ..stats.scoring import Scorer
+        from ..stats.models.scoring import Scorer
 
         Scorer(study.options.scoring, study.target.regression)
 

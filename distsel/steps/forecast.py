@@ -1,4 +1,4 @@
-"""The passes that a recipe would make, at most: it is taken that no step drops a column."""
+"""The passes that a recipe would make, if no step dropped a column."""
 
 from __future__ import annotations
 
@@ -13,11 +13,10 @@ import pandas as pd
 from ..engine.correlations import Products
 from ..engine.forecast import DryRunner, Planned, tally
 from ..engine.linear import LINEAR_STATISTICS, gram
-from ..engine.models import Models
 from ..engine.study import Study
 from ..engine.summaries import WHOLE_COLUMN_BYTES
 from ..engine.survey import survey
-from ..stats.gram import Encoding
+from ..stats.linear.gram import Encoding
 from .boosted import BoostedTrees
 from .linear import Lasso
 from .recipes import Recipe
@@ -49,7 +48,7 @@ def _passes(study: Study, recipe: Recipe) -> Iterator[tuple[str, Callable[[], An
         if step not in linear
     )
     if any(fitting):
-        yield "sample for models", lambda: Models(study, names), 0
+        yield "sample for models", lambda: study.sample(names, study.options.max_rows), 0
 
 
 def forecast(study: Study, recipe: Recipe) -> pd.DataFrame:

@@ -8,19 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..engine.models import Models, check_sample
 from ..engine.study import Study
 from ..errors import few, require, unknown
 from ..options import as_names, is_count
 
 if TYPE_CHECKING:
-    from ..stats.estimators import Learner
+    from ..stats.models.estimators import Learner
 
 
 def learner_of(study: Study, estimator: Any, scoring: Any = None, fitted: bool = False) -> Learner:
     # scikit-learn takes a second to import, which recipes without estimators should not pay
-    from ..stats import estimators
-    from ..stats.scoring import Scorer
+    from ..stats.models import estimators
+    from ..stats.models.scoring import Scorer
 
     target, seed = study.target, study.options.random_state
     estimators.check_estimator(estimator, target.regression)
@@ -83,14 +82,13 @@ def _inputs_of(study: Study, model: Any) -> list[str]:
 def permutation_importance(
     study: Study, model: Any, names: Sequence[str], n_repeats: int, feature_groups: Mapping[str, Any], refit: bool
 ) -> pd.DataFrame:
-    from ..stats.estimators import is_fitted
+    from ..stats.models.estimators import is_fitted
 
     require(is_count(n_repeats), f"n_repeats must be a whole number of at least 1, not {n_repeats!r}.")
     fitted = not refit and is_fitted(model)
     learner, inputs = learner_of(study, model, fitted=fitted), _inputs_of(study, model) if fitted else names
     groups = _checked_sets(feature_groups, inputs, "feature_groups")
-    check_sample(study, len(inputs))
-    models = Models(study, inputs, for_fitted_model=True) if fitted else study.models(inputs)
+    models = study.models(inputs, for_fitted_model=fitted)
     shuffled: dict[str, Sequence[str]] = {}
     for name in (name for name in names if name in inputs):
         shuffled |= {label: members for label, members in groups.items() if name in members} or {name: (name,)}

@@ -12,10 +12,10 @@ import pandas as pd
 from ..engine.linear import LINEAR_STATISTICS
 from ..engine.study import Study
 from ..errors import require
-from ..stats import collinearity, lasso
-from ..stats.collinearity import Whitened
-from ..stats.sample import Inputs
-from ..stats.search import standard_error
+from ..stats.linear import collinearity, lasso
+from ..stats.linear.collinearity import Whitened
+from ..stats.models.sample import Inputs
+from ..stats.models.search import standard_error
 from .base import Drop, Outcome, Step, by_feature
 from .redundancy import Precedence
 

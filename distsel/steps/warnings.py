@@ -21,7 +21,7 @@ from .filters import NEARLY_EVERY_ROW, named_like_a_key
 
 if TYPE_CHECKING:
     from ..engine.boosted import Eliminations
-    from ..stats.nesting import Nesting, Parts, Split
+    from ..stats.models.nesting import Nesting, Parts, Split
 
 FEWEST_ROWS = 200  # below this, near-perfect scores and runs of rows come too easily by chance
 FEWEST_GROUPS = 10
@@ -111,7 +111,7 @@ def _repeats(study: Study, runs: Eliminations) -> None:
 
 
 def _drift(study: Study, runs: Eliminations, shuffled: float, forward: float, tested: np.ndarray) -> None:
-    from ..stats.elimination import chance_agreement
+    from ..stats.models.elimination import chance_agreement
 
     test, inflation = runs.overview.drift, study.plan.setting.inflation
     if test is None or study.options.time or "groups" in study.topics:

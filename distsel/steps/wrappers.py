@@ -15,10 +15,10 @@ import pandas as pd
 from ..engine.linear import LINEAR_STATISTICS
 from ..engine.study import Study
 from ..errors import require
-from ..stats import search
-from ..stats.least_squares import LeastSquares
+from ..stats.linear.least_squares import LeastSquares
 from ..stats.metrics import TIE, best_first
-from ..stats.search import Curve
+from ..stats.models import search
+from ..stats.models.search import Curve
 from .base import Drop, Outcome, Step, best_k, by_feature
 from .learning import learner_of, permutation_importance
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .metrics import TIE, best_first
+from ..metrics import TIE, best_first
 
 # Each feature's weight in a model of these features, and that model's held-out score.
 Fit = Callable[[Sequence[int]], tuple[np.ndarray, float]]

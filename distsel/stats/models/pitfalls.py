@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from ..classical import Test, anova
 from .boosting import outcome_scores
-from .classical import Test, anova
 from .sample import Sample
 
 STRETCHES = 10

@@ -6,7 +6,7 @@ import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -119,6 +119,22 @@ def _useful_rounds(gains: Sequence[np.ndarray], rounds: int) -> int:
     return int(np.clip(above[-1] + 3, rounds // 4, rounds)) if len(above) else rounds
 
 
+class Shape(NamedTuple):
+    outputs: int  # trees in each round
+    rounds: int
+    rate: float
+    leaves: int
+    leaf_rows: int
+    share: float  # of the features, for each tree
+
+    @staticmethod
+    def fitting(n_rows: int, n_features: int, n_classes: int) -> Shape:
+        outputs = n_classes if n_classes > 2 else 1
+        rounds, leaves = int(np.clip(150 // outputs, 12, 60)), int(np.clip(np.sqrt(n_rows / outputs) / 3, 4, 31))
+        leaf_rows = int(np.clip(n_rows // 15, 1, 20))
+        return Shape(outputs, rounds, min(9 / rounds, 0.4), leaves, leaf_rows, 0.5 if n_features > 16 else 1.0)
+
+
 class Trees(BaseEstimator):
     """Boosted trees on bins, sized to the number of rows. It offers what scikit-learn's scorers ask of a model."""
 
@@ -137,37 +153,24 @@ class Trees(BaseEstimator):
         else:
             self.centre_, self.scale_ = y.mean(), y.std() or 1.0
             y = (y - self.centre_) / self.scale_
-        trees_per_round = len(self.classes_) if self.n_classes and len(self.classes_) > 2 else 1
-        rounds = int(np.clip(150 // trees_per_round, 12, 60))
-        leaves = int(np.clip(np.sqrt(n_rows / trees_per_round) / 3, 4, 31))
-        shape = rounds, min(9 / rounds, 0.4), leaves, int(np.clip(n_rows // 15, 1, 20)), 0.5 if len(bins) > 16 else 1.0
+        shape = Shape.fitting(n_rows, len(bins), len(self.classes_) if self.n_classes else 1)
         fit = self._lightgbm if learner_name() == "LightGBM" else self._scikit_learn
-        features, gains = fit(_numbers(bins), y, trees_per_round, *shape)
+        features, gains = fit(_numbers(bins), y, shape)
         # Splits on noise are many and small, and favour columns with many values, so the usual gain is taken off.
         useful = np.maximum(gains - np.median(gains), 0) + 0.05 * gains if len(gains) else gains
         self.gains_ = np.bincount(features, useful, len(bins)).astype(float)
         return self
 
-    def _lightgbm(
-        self,
-        x: np.ndarray,
-        y: np.ndarray,
-        outputs: int,
-        rounds: int,
-        rate: float,
-        leaves: int,
-        leaf_rows: int,
-        share: float,
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _lightgbm(self, x: np.ndarray, y: np.ndarray, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
         import lightgbm
 
         settings = {
-            "objective": "multiclass" if outputs > 1 else "binary" if self.n_classes else "regression",
-            "num_class": outputs,
-            "learning_rate": rate,
-            "num_leaves": leaves,
-            "min_data_in_leaf": leaf_rows,
-            "feature_fraction": share,
+            "objective": "multiclass" if shape.outputs > 1 else "binary" if self.n_classes else "regression",
+            "num_class": shape.outputs,
+            "learning_rate": shape.rate,
+            "num_leaves": shape.leaves,
+            "min_data_in_leaf": shape.leaf_rows,
+            "feature_fraction": shape.share,
             "lambda_l2": 5.0,
             "min_data_in_bin": 1,
             "enable_bundle": False,
@@ -177,46 +180,38 @@ class Trees(BaseEstimator):
             "deterministic": True,
             "metric": "none",
             "seed": self.seed,
-            "num_threads": 1,  # tasks fill the cores, and OpenMP slows to a crawl when it must share one
+            "num_threads": 1,  # tasks fill the cores, and OpenMP slows to a crawl when it must shape.share one
             "verbose": -1,
         }
-        booster = lightgbm.train(settings, lightgbm.Dataset(x, y, params=settings), rounds, keep_training_booster=True)
+        booster = lightgbm.train(
+            settings, lightgbm.Dataset(x, y, params=settings), shape.rounds, keep_training_booster=True
+        )
         # The model's text is the only quick way to each split's gain.
         features, gains = (
             [np.array(tree.split(), float) for tree in re.findall(rf"^{key}=(.*)$", text, re.MULTILINE)]
             for text in [booster.model_to_string()]
             for key in ("split_feature", "split_gain")
         )
-        useful = _useful_rounds(gains, rounds)
+        useful = _useful_rounds(gains, shape.rounds)
         self._outputs: Any = functools.partial(booster.predict, num_iteration=useful, num_threads=1)
         return np.concatenate(features).astype(int), np.concatenate(gains)
 
-    def _scikit_learn(
-        self,
-        x: np.ndarray,
-        y: np.ndarray,
-        outputs: int,
-        rounds: int,
-        rate: float,
-        leaves: int,
-        leaf_rows: int,
-        share: float,
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _scikit_learn(self, x: np.ndarray, y: np.ndarray, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
         model = (HistGradientBoostingClassifier if self.n_classes else HistGradientBoostingRegressor)(
-            max_iter=rounds,
-            learning_rate=rate,
-            max_leaf_nodes=leaves,
-            min_samples_leaf=leaf_rows,
-            max_features=share,
+            max_iter=shape.rounds,
+            learning_rate=shape.rate,
+            max_leaf_nodes=shape.leaves,
+            min_samples_leaf=shape.leaf_rows,
+            max_features=shape.share,
             l2_regularization=5.0,
             early_stopping=False,
             random_state=self.seed,
         ).fit(np.nan_to_num(x), y)
         self._outputs = lambda x: (model.predict_proba if self.n_classes else model.predict)(np.nan_to_num(x))
         by_tree = [tree.nodes[tree.nodes["is_leaf"] == 0] for trees in model._predictors for tree in trees]
-        del model._predictors[_useful_rounds([each["gain"] for each in by_tree], rounds) :]
+        del model._predictors[_useful_rounds([each["gain"] for each in by_tree], shape.rounds) :]
         splits = np.concatenate(by_tree)
         return splits["feature_idx"].astype(int), splits["gain"]
 

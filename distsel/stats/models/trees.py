@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .jit import kernel, scalar
+from ..jit import kernel, scalar
 
 LEFT, RIGHT, FEATURE, GROUP, MISSING_RIGHT, IS_SPLIT = range(6)  # a node's fields
 NODE, ROW, DONOR, SHUFFLED, CELL, OLD_LEAF = range(6)  # a detour's fields

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import DistselError, require, unknown
+from ...errors import DistselError, require, unknown
 
 QUICK = (None, "r2", "roc_auc", "roc_auc_ovr")
 

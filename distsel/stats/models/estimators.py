@@ -15,7 +15,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..errors import DistselError, require
+from ...errors import DistselError, require
 from . import search
 from .permutation import shuffle_losses
 from .sample import Form, Inputs

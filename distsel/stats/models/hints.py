@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .jit import kernel
+from ..jit import kernel
 
 PAIR_PRODUCTS = 4e10  # the most multiplications spent on looking for pairs
 PAIR_BLOCK = 2048

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..sampling import deal_folds
 from .sample import Sample
-from .sampling import deal_folds
 
 FOLDS = 5
 SCARCE_ROWS = 2500

@@ -1,0 +1,1 @@
+"""What follows from co-moments: VIF, mRMR, Lasso and least squares."""

@@ -1,0 +1,1 @@
+"""What needs rows in memory: the sample, estimators, searches and the trees behind `auto`."""
