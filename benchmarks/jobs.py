@@ -287,6 +287,7 @@ OTHERS = (
         Check(("ks",), lambda data: data.numeric),
         (Contender("scipy", others.scipy_ks),),
         workloads=("small", "zstd"),
+        target_workloads=(),
     ),
     Job(
         "apply",

@@ -17,6 +17,7 @@ HALVE_ABOVE = 40
 WIDE = 400
 RELATED_Z = 2.5
 FEWEST_TO_TELL = 100  # with fewer rows of a class, one of them can move the AUC by over 0.005
+FEWEST_TO_QUARTER = 20  # columns; among fewer, caution costs little
 TOLERANCE = 0.002  # of AUC or R²
 
 
@@ -147,7 +148,7 @@ def smallest_without_loss(sizes: Sequence[int], scores: np.ndarray, unit: float,
     shown = np.flatnonzero(near_best & (steady - np.hypot(noise, one_row) >= -tolerance) & (n_rarer >= FEWEST_TO_TELL))
     enough = max(3 * sizes[np.flatnonzero(near_best)[-1]], n_related)
     cautious = max((index for index, size in enumerate(sizes) if size >= enough), default=0)
-    quarter = np.flatnonzero(4 * np.array(sizes) <= sizes[0])
+    quarter = np.flatnonzero((4 * np.array(sizes) <= sizes[0]) & (sizes[0] >= FEWEST_TO_QUARTER))
     if len(quarter) and n_related <= sizes[quarter[0]] and (mean + noise)[quarter].max() >= steady.max() - tolerance:
         cautious = max(cautious, int(quarter[0]))
     return max(cautious, int(shown[-1]) if len(shown) else 0)

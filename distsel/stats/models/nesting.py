@@ -51,8 +51,11 @@ def refolded(sample: Sample, method: str, regression: bool, seed: int) -> Sample
         return sample
     stratum = (np.zeros(len(sample.y)) if regression else sample.y).astype(np.uint16)
 
-    def dealt(count: int) -> np.ndarray:
-        return deal_folds(stratum, np.zeros(stratum.max() + 1, np.int64), np.bincount(stratum), count, seed)
+    if method == "validation":  # its rows must not move the others
+        stratum = np.where(sample.part == 0, stratum + 1, 0).astype(np.uint16)
+
+    def dealt(count: int) -> np.ndarray:  # with another seed than the folds, which it must cut across
+        return deal_folds(stratum, np.zeros(stratum.max() + 1, np.int64), np.bincount(stratum), count, seed + 1)
 
     if method == "validation":
         return replace(sample, part=np.where(sample.part == 0, dealt(FOLDS), FOLDS))
