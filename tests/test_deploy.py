@@ -29,7 +29,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import distsel as ds
-from distsel import cli, flags
+from distsel import cli
 from distsel.engine.cluster import ALLOCATOR
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -135,8 +135,7 @@ def test_a_misspelt_key_fails(name, key):
 
 
 @pytest.mark.parametrize("name", [*MANIFESTS, "slurm.sh"])
-def test_the_arguments_pass_the_real_parsers(name, monkeypatch):
-    monkeypatch.setattr(flags, "log_as_json", lambda: None)  # it would outlive the test
+def test_the_arguments_pass_the_real_parsers(name):
     commands = commands_of(name)
     assert len(commands) == (1 if name == "cronjob.yaml" else 3)
     for command in commands:

@@ -85,14 +85,17 @@ def test_a_recipe_pays_only_for_what_its_steps_need(tmp_path, monkeypatch, decod
     assert decoded["x0"] == 300
 
 
-@pytest.mark.parametrize("tile", [1024, 7])
+@pytest.mark.parametrize(("tile", "held"), [(1024, 0), (7, 0), (7, 1 << 30)])
 @pytest.mark.parametrize("seed", range(3))
-def test_pairs_proved_apart_on_some_rows_are_apart_on_all(tmp_path, small_blocks, monkeypatch, tile, seed):
+def test_pairs_proved_apart_on_some_rows_are_apart_on_all(tmp_path, small_blocks, monkeypatch, tile, held, seed):
+    monkeypatch.setattr(correlations, "LARGEST_HELD_HEAD", held)
     monkeypatch.setattr(correlations, "WIDEST_TILE", tile)
     frame = related_frame(5000, 30, seed).drop(columns="y")
     # unrelated in the first rows, and close on the whole
     frame["late"] = np.where(frame.index < 1500, 0.2 * frame["x2"], frame["x6"])
     frame["later"] = np.where(frame.index < 1500, 0.2 * frame["x9"], frame["x6"])
+    frame["x3"] *= 1e-30  # out of the range of float32's squares
+    frame["x7"] *= 1e30
     frame.to_parquet(tmp_path / "t.parquet", row_group_size=500)
     r = frame.corr()
     pd.testing.assert_frame_equal(ds.correlation(tmp_path), r, check_names=False, atol=1e-12)

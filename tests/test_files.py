@@ -144,7 +144,7 @@ WRITERS = {
     "pandas": lambda table, path: table.to_pandas().astype({"s": "category", "n": "Int64"}).to_parquet(path),
     "polars": lambda table, path: pl.from_arrow(table).cast({"s": pl.Categorical}).write_parquet(path),
     "polars-enum": lambda table, path: pl.from_arrow(table).cast({"s": pl.Enum(["v", "u", "w"])}).write_parquet(path),
-    "duckdb": lambda table, path: duckdb.connect().from_arrow(table).write_parquet(str(path)),
+    "duckdb": lambda table, path: duckdb.from_arrow(table).write_parquet(str(path)),
     "spark": as_spark,
 }
 

@@ -143,7 +143,7 @@ def test_a_selector_fits_a_dask_frame_and_stays_lazy(frame, expected, by_name):
     given = (lazy, "y") if by_name else (lazy.drop(columns="y"), lazy["y"])
     kept = ds.Selector("screen").fit(*given).transform(lazy)
     assert isinstance(kept, dd.DataFrame)
-    pd.testing.assert_frame_equal(kept.compute(), frame[expected.selected], check_dtype=False)
+    pd.testing.assert_frame_equal(kept.compute(), lazy.compute()[expected.selected])
 
 
 def test_a_selector_fits_a_path(frame, expected, tmp_path):

@@ -59,7 +59,7 @@ def local_client(workers: int, memory_limit: int | None) -> Iterator[Any]:
         # Dask removes only part of its scratch space, and some of that only when Python exits.
         tempfile.TemporaryDirectory(prefix="distsel-", dir=parent, ignore_cleanup_errors=True) as scratch,
         dask.config.set({"temporary-directory": scratch}),
-        _environment_restored([*variables, "PYTHONHASHSEED", "__DASK_PARENT_PID"]),
+        _environment_restored([*variables, "PYTHONHASHSEED", "__DASK_PARENT_PID", "DASK_PARENT"]),
         _script_hidden(),
         dask.config.set({"distributed.nanny.pre-spawn-environ": variables}),
         # Tasks are sized to fit. A paused worker has nothing that it could free, and would wait for ever.

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
 
+from ..data.convert import held_as
 from ..data.plan import Plan
 from ..data.reading import Block, column_bytes
 from ..errors import require
-from ..stats.comoments import Tile, may_exceed
+from ..stats.column import Column
+from ..stats.comoments import Tile, may_exceed, roughly_may_exceed
 from ..stats.metrics import TIE
 from ..stats.pairs import PairMoments
 from .graph import merged, shared, task
@@ -25,6 +28,7 @@ TILE_CELL_BYTES = 200  # for each pair: its sums, its moments and what merging t
 NARROW_TILE = 128
 MOST_IN_A_MATRIX = 20_000
 LARGEST_TILE_READ = 1 << 30
+LARGEST_HELD_HEAD = 1 << 30
 CHEAP_PRODUCTS = 1 << 28
 
 
@@ -60,8 +64,8 @@ class Pairs:
         )
 
 
-def _multiply(plan: Plan, blocks: Sequence[Block], left: list[str], right: list[str], rows: range) -> PairMoments:
-    reader, tile, names = plan.reader(), Tile(len(left), len(right) or None), [*left, *right]
+def _columns_on(plan: Plan, blocks: Sequence[Block], names: Sequence[str], rows: range) -> Iterator[list[Column]]:
+    reader = plan.reader()
     for block in blocks:
         start = block.start
         for batch in reader.batches(block, names, len(names)):
@@ -69,12 +73,31 @@ def _multiply(plan: Plan, blocks: Sequence[Block], left: list[str], right: list[
             start += batch.n_rows
             if used.start < min(used.stop, batch.n_rows):
                 # a few at a time, or the reader would hold pages of every column at once
-                columns = [column.take(used) for some in chunks(names, 8) for column in batch.columns(some).values()]
-                tile.add(columns[: len(left)], columns[len(left) :] or columns)
-                del columns
+                yield [column.take(used) for some in chunks(names, 8) for column in batch.columns(some).values()]
             if start >= rows.stop:
-                break
+                return
+
+
+def _multiply(plan: Plan, blocks: Sequence[Block], left: list[str], right: list[str], rows: range) -> PairMoments:
+    tile = Tile(len(left), len(right) or None)
+    for columns in _columns_on(plan, blocks, [*left, *right], rows):
+        tile.add(columns[: len(left)], columns[len(left) :] or columns)
+        del columns  # before the next ones are read
     return tile.moments()
+
+
+def _copies_on(plan: Plan, blocks: Sequence[Block], names: Sequence[str], rows: range) -> list[Column]:
+    """Copies, so that the rest of each row group is let go."""
+    whole = map(Column.concat, zip(*_columns_on(plan, blocks, names, rows)))
+    return [Column(column.values.copy(), column.valid.copy()) for column in whole]
+
+
+def _unproved(
+    *sides: list[Column], left: np.ndarray, right: np.ndarray, threshold: float, squares: tuple[np.ndarray, np.ndarray]
+) -> Pairs:
+    still_open = roughly_may_exceed(sides[0], sides[-1], *squares, threshold)
+    row, column = np.nonzero(still_open & (left[:, None] < right))
+    return Pairs(left[row], right[column], PairMoments(*np.zeros((8, len(row)))))
 
 
 def _above(moments: PairMoments, threshold: float) -> np.ndarray:
@@ -108,7 +131,7 @@ class Products:
     def __init__(self, runner: Runner, plan: Plan, blocks: Sequence[Block], names: Sequence[str]) -> None:
         self.runner, self.plan, self.blocks, self.names = runner, plan, blocks, names
         self.all_rows = range(sum(block.n_rows for block in blocks))
-        fields = [plan.catalog.fields[name] for name in names]
+        self._fields = fields = [plan.catalog.fields[name] for name in names]
         side_by_side = min(runner.thread_bytes * 4 // 5, LARGEST_TILE_READ) // column_bytes(blocks, fields)
         readable = side_by_side if len(names) <= side_by_side else side_by_side // 2  # a tile has two sides
         self.width = int(np.clip(min(math.isqrt(runner.thread_bytes // TILE_CELL_BYTES), readable), 4, WIDEST_TILE))
@@ -118,11 +141,14 @@ class Products:
         sides = even_chunks(range(len(self.names)), math.ceil(len(self.names) / self.width))
         return list(itertools.combinations_with_replacement(map(np.array, sides), 2))
 
+    def _blocks_on(self, rows: range) -> list[Block]:
+        return [block for block in self.blocks if block.start < rows.stop and block.start + block.n_rows > rows.start]
+
     def _graph(
         self, tiles: Sequence[tuple[np.ndarray, np.ndarray]], rows: range
     ) -> tuple[list[Delayed], list[Delayed]]:
         """A node for each tile's moments over these rows, and the tasks that read."""
-        blocks = [block for block in self.blocks if block.start < rows.stop and block.start + block.n_rows > rows.start]
+        blocks = self._blocks_on(rows)
         cells = len(rows) * sum(len(left) + len(right) * (left is not right) for left, right in tiles)
         runs = runs_of(blocks, math.ceil(task_count(cells, self.runner.threads) / len(tiles)))
         nodes, steps = [], []
@@ -163,6 +189,11 @@ class Products:
     def pairs_above(self, threshold: float, squares: np.ndarray) -> Pairs:
         """Exactly the pairs with |r| above the threshold. `squares` holds each column's centred sum of squares."""
         tiles, head = self._tiles(), self._head(threshold)
+        held_bytes = len(head) * sum(1 + np.dtype(held_as(field)).itemsize for field in self._fields)
+        if len(tiles) > 1 and head != self.all_rows and held_bytes <= min(LARGEST_HELD_HEAD, self.runner.thread_bytes):
+            pairs = self._sifted(tiles, head, threshold, squares)
+            pairs = self._completed(pairs, self.all_rows) if len(pairs.first) else pairs
+            return pairs[_above(pairs.moments, threshold)]
         nodes, steps = self._graph(tiles, head)
         outputs = [
             task(
@@ -179,6 +210,29 @@ class Products:
         if head != self.all_rows and len(pairs.first):
             pairs = self._completed(pairs, range(head.stop, self.all_rows.stop))
         return pairs[_above(pairs.moments, threshold)]
+
+    def _sifted(
+        self, tiles: Sequence[tuple[np.ndarray, np.ndarray]], head: range, threshold: float, squares: np.ndarray
+    ) -> Pairs:
+        """The pairs that the head leaves open, with no moments yet. Each side is read once, and shared by its tiles."""
+        sides, outputs = {}, []
+        for side in (left for left, right in tiles if left is right):
+            names = [self.names[at] for at in side]
+            given: dict[str, Any] = {"names": names, "rows": head, "kept_in": None}
+            sides[side[0]] = self.runner.read(_copies_on, self._node, self.plan, self._blocks_on(head), names, **given)
+        for left, right in tiles:
+            nodes = [sides[first] for first in dict.fromkeys([left[0], right[0]])]
+            outputs.append(
+                task(
+                    _unproved,
+                    *nodes,
+                    left=left,
+                    right=right,
+                    threshold=threshold,
+                    squares=(squares[left], squares[right]),
+                )
+            )
+        return Pairs.concat(self.runner.run("Correlating", outputs))
 
     def _completed(self, pairs: Pairs, rows: range) -> Pairs:
         """Add the other rows to these pairs. Linked columns share a tile, so that few tiles are needed."""

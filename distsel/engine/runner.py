@@ -88,9 +88,11 @@ class Runner:
             function, node, key=[rows, values], folder=values.pop("kept_in", "partial"), blocks=sent, **values
         )
 
-    def kept_task(self, function: Callable[..., Any], *nodes: Delayed, key: Any, folder: str, **values: Any) -> Delayed:
+    def kept_task(
+        self, function: Callable[..., Any], *nodes: Delayed, key: Any, folder: str | None, **values: Any
+    ) -> Delayed:
         """A task whose result a cache keeps in `folder`. The key must hold all that the result depends on."""
-        if self.cache is None or key is None:
+        if self.cache is None or key is None or folder is None:
             return task(function, *nodes, **values)
         recall = functools.wraps(function)(
             partial(_recalled, function, self.cache.below(folder), digest([function.__name__, key]))

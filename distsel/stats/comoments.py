@@ -13,6 +13,7 @@ from .moments import typical
 from .pairs import PairMoments, share
 
 BUFFER_CELLS = 1 << 21
+FLOAT32_SLACK = 0.003  # in r²: well above the rounding of a few thousand products, even with two digits cancelled
 
 
 @kernel
@@ -27,12 +28,12 @@ def centre(values: np.ndarray, valid: np.ndarray, start: int, origin: float, fil
 class _Side:
     """One side of a tile: its columns' origins, and which of them have had gaps so far."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, dtype: type) -> None:
         self.origins = np.full(width, np.nan)
         # Columns without gaps share one mask of ones, number 0; only the others need a product of their own.
         self.mask_of = np.zeros(width, int)
         self.gappy: list[int] = []
-        self._buffer = np.empty(0)
+        self._buffer: np.ndarray = np.empty(0, dtype)
 
     def meet(self, columns: Sequence[Column]) -> None:
         for index, column in enumerate(columns):
@@ -46,7 +47,7 @@ class _Side:
         """A row for each column's centred values, then one for each mask."""
         height = len(columns) + 1 + len(self.gappy)
         if self._buffer.size < height * length:
-            self._buffer = blank(height * length, np.float64)
+            self._buffer = blank(height * length, self._buffer.dtype)
         block = self._buffer[: height * length].reshape(height, length)
         for column, origin, out in zip(columns, self.origins, block):
             centre(column.values, column.valid, start, origin, 0.0, out)
@@ -65,10 +66,10 @@ def _widened(sums: np.ndarray, axis: int, size: int, ones: int) -> np.ndarray:
 class Tile:
     """Sums the products of `left` columns with `right` ones (or with themselves), a batch of rows at a time."""
 
-    def __init__(self, left: int, right: int | None) -> None:
+    def __init__(self, left: int, right: int | None, dtype: type = np.float64) -> None:
         self._widths = left, right or left
-        self._left = _Side(left)
-        self._right = _Side(right) if right else self._left
+        self._left = _Side(left, dtype)
+        self._right = _Side(right, dtype) if right else self._left
         self._products = np.zeros([width + 1 for width in self._widths])
         self._squares = [np.zeros((width, 1)) for width in self._widths]
 
@@ -114,3 +115,18 @@ def may_exceed(some: PairMoments, squares_x: np.ndarray, squares_y: np.ndarray, 
     unexplained = 1 - np.nan_to_num(some.correlation()) ** 2
     seen = np.maximum(share(some.xx, squares_x[:, None]), share(some.yy, squares_y))
     return unexplained * seen <= 1 - threshold**2 + 1e-9
+
+
+def roughly_may_exceed(
+    left: Sequence[Column], right: Sequence[Column], squares_x: np.ndarray, squares_y: np.ndarray, threshold: float
+) -> np.ndarray:
+    """As `may_exceed`, from products in float32, which take half the time. What rounding could spoil stays open."""
+    tile = Tile(len(left), None if right is left else len(right), np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        tile.add(left, right)
+        some = tile.moments()
+        still_open = may_exceed(some, squares_x, squares_y, max(threshold**2 - FLOAT32_SLACK, 0) ** 0.5)
+        for spread, mean in ((some.xx, some.mean_x), (some.yy, some.mean_y)):
+            still_open |= ~(spread >= 0.01 * some.n * mean * mean)  # most of its digits cancelled
+    unsafe_x, unsafe_y = (~((squares > 1e-20) & (squares < 1e25)) for squares in (squares_x, squares_y))
+    return still_open | unsafe_x[:, None] | unsafe_y | ~np.isfinite(some.xx + some.yy)

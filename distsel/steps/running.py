@@ -88,9 +88,7 @@ class _Ledger:
     def table(self) -> pd.DataFrame:
         described = self.study.known(list(self.verdicts), ["counts", "moments", "distinct"])
         verdicts = pd.DataFrame(list(self.verdicts.values()), described.index, dtype=object).astype({"kept": bool})
-        scores = {
-            column: [values.get(name, np.nan) for name in self.verdicts] for column, values in self.scores.items()
-        }
+        scores = {column: [values.get(name) for name in self.verdicts] for column, values in self.scores.items()}
         return pd.concat([verdicts, pd.DataFrame(scores, described.index), described.filter(PROFILE)], axis=1)
 
 

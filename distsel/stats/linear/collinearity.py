@@ -24,7 +24,7 @@ class Whitened:
 
     @staticmethod
     def of(covariance: np.ndarray, owner: np.ndarray, n_features: int) -> Whitened:
-        from scipy.sparse import block_diag
+        from scipy.sparse import block_diag, coo_array
 
         bases = []
         for start, stop in zip(*(np.searchsorted(owner, np.arange(n_features), side) for side in ("left", "right"))):
@@ -32,7 +32,7 @@ class Whitened:
             values, vectors = (block[0], np.ones((1, 1))) if len(block) == 1 else np.linalg.eigh(block)
             used = values > 1e-14
             bases.append(vectors[:, used] / np.sqrt(values[used]))
-        basis = block_diag(bases, format="csc").T
+        basis = block_diag([coo_array(bases[0]), *bases[1:]], format="csc").T
         owners = np.repeat(np.arange(n_features), [each.shape[1] for each in bases])
         return Whitened(basis @ (basis @ covariance).T, owners, n_features)
 

@@ -17,7 +17,7 @@ HALVE_ABOVE = 40
 WIDE = 400
 RELATED_Z = 2.5
 FEWEST_TO_TELL = 100  # with fewer rows of a class, one of them can move the AUC by over 0.005
-FEWEST_TO_QUARTER = 20  # columns; among fewer, caution costs little
+FEWEST_TO_QUARTER = 20  # columns; among fewer, caution on scarce rows costs little
 TOLERANCE = 0.002  # of AUC or R²
 
 
@@ -148,10 +148,15 @@ def smallest_without_loss(sizes: Sequence[int], scores: np.ndarray, unit: float,
     shown = np.flatnonzero(near_best & (steady - np.hypot(noise, one_row) >= -tolerance) & (n_rarer >= FEWEST_TO_TELL))
     enough = max(3 * sizes[np.flatnonzero(near_best)[-1]], n_related)
     cautious = max((index for index, size in enumerate(sizes) if size >= enough), default=0)
-    quarter = np.flatnonzero((4 * np.array(sizes) <= sizes[0]) & (sizes[0] >= FEWEST_TO_QUARTER))
+    quarter = np.flatnonzero(
+        (4 * np.array(sizes) <= sizes[0]) & (sizes[0] >= FEWEST_TO_QUARTER or n_rarer >= FEWEST_TO_TELL)
+    )
     if len(quarter) and n_related <= sizes[quarter[0]] and (mean + noise)[quarter].max() >= steady.max() - tolerance:
         cautious = max(cautious, int(quarter[0]))
-    return max(cautious, int(shown[-1]) if len(shown) else 0)
+    # Where the scores are precise, one lucky fit of all columns must not keep those that look like noise by themselves.
+    precise = (noise <= 2 * tolerance) & (one_row <= tolerance) & (np.array(sizes) >= n_related)
+    level = np.flatnonzero(precise & (mean >= steady.max() - tolerance - noise))
+    return int(max([cautious, *shown, *level]))
 
 
 def chance_agreement(class_rows: np.ndarray) -> float:
