@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -36,8 +36,11 @@ def open_reader(file: File, **options: Any) -> pq.ParquetReader:
     return reader
 
 
-def _leaves(reader: pq.ParquetReader) -> dict[str, list[int]]:
+def _leaves(reader: pq.ParquetReader) -> Mapping[str, Sequence[int]]:
     """The stored columns behind each name: one, unless it is nested."""
+    names = reader.schema_arrow.names
+    if len(names) == reader.metadata.num_columns:  # listing the paths takes several times as long
+        return dict(zip(names, zip(range(len(names)))))
     leaves: dict[str, list[int]] = {}
     for index, path in enumerate(reader.column_paths):
         leaves.setdefault(path[0], []).append(index)
@@ -56,7 +59,7 @@ class ParquetPiece:
     def remote(self) -> bool:
         return self.file.system is not None
 
-    def _open(self, opened: dict[Any, Any], streaming: bool) -> tuple[pq.ParquetReader, dict[str, list[int]]]:
+    def _open(self, opened: dict[Any, Any], streaming: bool) -> tuple[pq.ParquetReader, Mapping[str, Sequence[int]]]:
         key = self.file.path, streaming
         if key not in opened:
             if len(opened) >= FILES_KEPT_OPEN:
@@ -69,7 +72,7 @@ class ParquetPiece:
             opened[key] = reader, _leaves(reader)
         return opened[key]
 
-    def _with_keys(self, table: pa.Table, names: Sequence[str], leaves: dict[str, list[int]]) -> pa.Table:
+    def _with_keys(self, table: pa.Table, names: Sequence[str], leaves: Collection[str]) -> pa.Table:
         for name in names:
             if name in self.keys and name not in leaves:
                 table = table.append_column(name, pa.repeat(self.keys[name], table.num_rows))

@@ -240,7 +240,8 @@ class Products:
         family = pairs.families(size)
         involved = np.union1d(pairs.first, pairs.second)
         involved = involved[np.argsort(family[involved], kind="stable")]
-        sides = _packed(involved, family[involved], self.width)
+        # each task opens the files, which costs more the wider they are
+        sides = _packed(involved, family[involved], max(NARROW_TILE, size // 40), self.width)
         side_of, place = np.zeros(size, int), np.zeros(size, int)
         for index, side in enumerate(sides):
             side_of[side], place[side] = index, np.arange(len(side))
@@ -257,11 +258,11 @@ class Products:
         )
 
 
-def _packed(columns: np.ndarray, family: np.ndarray, widest: int) -> list[np.ndarray]:
+def _packed(columns: np.ndarray, family: np.ndarray, narrow: int, widest: int) -> list[np.ndarray]:
     """Cut the columns into narrow sides between families, and inside one only if it is too wide."""
     starts = [0]
     for start in np.flatnonzero(np.diff(family)) + 1:
-        if start - starts[-1] >= NARROW_TILE:
+        if start - starts[-1] >= narrow:
             starts.append(int(start))
     return [
         part for side in np.split(columns, starts[1:]) for part in np.array_split(side, math.ceil(len(side) / widest))
