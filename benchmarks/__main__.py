@@ -23,12 +23,14 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     add("--scale", type=float, default=1.0, metavar="F", help="multiply the number of rows; targets apply only at 1")
     add("--data", type=Path, default=Path(tempfile.gettempdir(), "distsel-benchmarks"), metavar="DIR")
     add("--only", action="append", default=[], choices=sorted(everyone), help="a contender; may be repeated")
-    add("--repeat", type=int, default=1, metavar="N", help="report the best of N runs")
+    add("--skip", action="append", default=[], choices=sorted(everyone), help="a contender to leave out")
+    add("--repeat", type=int, default=1, metavar="N", help="report the best of N runs, or of those that fill 10 s")
     args = parser.parse_args(argv)
     if unknown := [name for name in args.jobs if name not in JOBS]:
         parser.error(f"there is no job {unknown[0]!r}; choose from {', '.join(JOBS)}")
     if args.repeat < 1 or args.scale <= 0:
         parser.error("--repeat and --scale must be positive")
+    args.only = [name for name in args.only or everyone if name not in args.skip]
     return args
 
 
@@ -47,7 +49,7 @@ def main(argv: list[str] | None = None) -> int:
         label = name if args.scale == 1 else f"{name}, scaled"
         bench = Bench(label, prepare(workload, args.data), warm_up, args.repeat, args.only)
         rows = [row for job in jobs for row in bench.rows(job)]
-        print(f"### {label}: {workload.rows:,} × {workload.columns:,}, {CORES} cores, best of {args.repeat}\n")
+        print(f"### {label}: {workload.rows:,} × {workload.columns:,}, {CORES} cores, best of up to {args.repeat}\n")
         for row in (HEADER, ("---",) * len(HEADER), *rows):
             print(f"| {' | '.join(row)} |")
         print(flush=True)

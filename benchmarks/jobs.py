@@ -67,7 +67,7 @@ AUC = Job(
     ours=(Contender("distsel", ours.auc),),
     peers=(
         Contender("scipy", peers.scipy_auc),
-        Contender("scikit-learn", peers.sklearn_auc),
+        Contender("roc_auc_score", peers.sklearn_auc),
         Contender("polars-ds", peers.polars_ds_auc),
     ),
     check=Check(("auc",), lambda data: data.numeric),

@@ -15,6 +15,7 @@ import psutil
 
 from benchmarks.workloads import Dataset
 
+ENOUGH_SECONDS = 10
 SAMPLE_SECONDS = 0.02
 SAMPLES_PER_LISTING = 10
 
@@ -46,6 +47,10 @@ class ContenderError(Exception):
     """The contender raised, or its process died."""
 
 
+def _wants_another(times: list[float], repeat: int) -> bool:
+    return len(times) < repeat and sum(times) < ENOUGH_SECONDS
+
+
 def measure(contender: Contender, data: Dataset, warm_up: Dataset, repeat: int) -> Measurement:
     """Return the best time of `repeat` runs, and the peak resident memory of the process tree during the first."""
     context = multiprocessing.get_context("spawn")
@@ -56,7 +61,9 @@ def measure(contender: Contender, data: Dataset, warm_up: Dataset, repeat: int) 
     try:
         _receive(receiver)
         peak = _peak_until_message(psutil.Process(process.pid), receiver)
-        runs = [_receive(receiver) for _ in range(repeat)]
+        runs = [_receive(receiver)]
+        while _wants_another([seconds for seconds, _ in runs], repeat):
+            runs.append(_receive(receiver))
         return Measurement(min(seconds for seconds, _ in runs), peak, runs[0][1])
     finally:
         receiver.close()
@@ -72,10 +79,12 @@ def _run(contender: Contender, data: Dataset, warm_up: Dataset, repeat: int, sen
             if contender.prepare:
                 contender.prepare(data)
             sender.send((0.0, pd.DataFrame()))
-            for _ in range(repeat):
+            times: list[float] = []
+            while _wants_another(times, repeat):
                 start = time.perf_counter()
                 answer = contender.call(data)
-                sender.send((answer.attrs.get("seconds", time.perf_counter() - start), answer))
+                times.append(answer.attrs.get("seconds", time.perf_counter() - start))
+                sender.send((times[-1], answer))
     except Exception:
         sender.send(ContenderError(traceback.format_exc()))
 
