@@ -20,6 +20,7 @@ from .where import Where
 MANY_FILES = 200
 SMALL_BYTES = 2 << 20
 PACKED_FILES = 16
+RUN_BYTES = 32 << 20  # short enough to share out evenly
 MOST_BYTES = 16 << 30
 
 Keyed = tuple[File, Mapping[str, pa.Scalar]]
@@ -64,7 +65,7 @@ def _join(run: Sequence[Keyed], options: Options, scratch: Scratch, most_bytes: 
 
     for keyed in run:
         with keyed[0].reading():
-            reader = open_reader(keyed[0], pre_buffer=True)
+            reader = open_reader(keyed[0], pre_buffer=keyed[0].system is not None)
             own = reader.schema_arrow
             if waiting and (size > most_bytes or not own.equals(schema)):
                 flush()
@@ -84,7 +85,7 @@ def from_small_files(
     name: str, files: Sequence[File], keys: Mapping[str, pa.Array], options: Options, workspace: Workspace
 ) -> Source:
     keyed = [(file, {key: values[at] for key, values in keys.items()}) for at, file in enumerate(files)]
-    run_of = np.cumsum([file.size for file in files]) // workspace.task_bytes
+    run_of = np.cumsum([file.size for file in files]) // min(RUN_BYTES, workspace.task_bytes)
     runs = [[each for _, each in run] for _, run in itertools.groupby(zip(run_of, keyed), lambda pair: pair[0])]
     join = partial(
         _join,

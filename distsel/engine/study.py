@@ -17,7 +17,8 @@ from ..data.derived import Derived
 from ..data.naming import columns_to_read, resolved
 from ..data.opening import open_source
 from ..data.plan import Plan
-from ..data.reading import Block, blocks_of
+from ..data.reading import blocks_of
+from ..data.source import Source
 from ..data.staging import Workspace
 from ..data.target import Target
 from ..errors import DistselError
@@ -39,37 +40,35 @@ from .workspace import TemporaryWorkspace
 PAIRS_KEPT_UP_TO = 1000  # columns
 
 
+def _open_validation(source: Source, options: Options, workspace: Workspace) -> Source | None:
+    """It needs the features and the target, and no column that only shapes folds."""
+    if options.validation is None:
+        return None
+    unused = {*source.index_columns, options.groups, options.time}
+    used = [name for name in columns_to_read(options, source.fields) if name not in unused]
+    return open_source(
+        options.validation, replace(options, columns=used, exclude=(), groups=None, time=None), workspace
+    )
+
+
 class Study:
     def __init__(self, data: Any, options: Options, runner: Runner, workspace: Workspace, dry: bool = False) -> None:
         self.source = open_source(data, options, workspace)
-        self.options, self.runner = (options := resolved(options, self.source.fields)), runner
-        validation = None
-        if options.validation is not None:
-            used = [
-                name
-                for name in columns_to_read(options, self.source.fields)
-                if name not in self.source.index_columns and name not in (options.groups, options.time)
-            ]
-            validation = open_source(
-                options.validation, replace(options, columns=used, exclude=(), groups=None, time=None), workspace
-            )
+        self.options = options = resolved(options, self.source.fields)
+        validation = _open_validation(self.source, options, workspace)
         self.candidates = candidates_of(self.source, options)
         catalog = catalog_of(self.source, validation, self.candidates, options)
-        plan = Plan(catalog, runner.read_bytes, options.random_state)
-        held_out = blocks_of(validation.pieces, held_out=True) if validation else []
+        plan, blocks = Plan(catalog, runner.read_bytes, options.random_state), blocks_of(self.source.pieces)
+        self.held_out = blocks_of(validation.pieces, held_out=True) if validation and not dry else []
         sources = [self.source, *filter(None, [validation])]
         if dry:
-            self.runner = DryRunner(runner.client, runner.threads, runner.thread_bytes, False, runner.timeout)
-            (self.plan, self.blocks), self.held_out = (
-                assumed(plan, blocks_of(self.source.pieces), options),
-                list[Block](),
-            )
+            runner = DryRunner(runner.client, runner.threads, runner.thread_bytes, False, runner.timeout)
+            self.plan, self.blocks = assumed(plan, blocks, options)
         else:
             if options.cache and all(source.lasting for source in sources):
-                self.runner = replace(runner, cache=Cache.of(options, [source.fingerprint for source in sources]))
-            self.plan, self.blocks, self.held_out = survey(
-                self.runner, plan, blocks_of(self.source.pieces), held_out, options
-            )
+                runner = replace(runner, cache=Cache.of(options, [source.fingerprint for source in sources]))
+            self.plan, self.blocks, self.held_out = survey(runner, plan, blocks, self.held_out, options)
+        self.runner = runner
         self.n_rows = sum(block.n_rows for block in self.blocks)
         self.warnings: list[str] = []
         self.topics: set[str] = set()  # of the warnings, so that one cause is not reported in several ways
@@ -119,11 +118,8 @@ class Study:
         """Compute whichever of these statistics, by column, are not known yet, in one reading."""
         lacking = {}
         for name in self.supported(list(wanted)):
-            found, cached, asked = (
-                self._found.setdefault(name, {}),
-                self._cached.get(name, {}),
-                {"counts", *wanted[name]},
-            )
+            found, cached = self._found.setdefault(name, {}), self._cached.get(name, {})
+            asked = {"counts", *wanted[name]}
             found.update({each: cached[each] for each in asked & cached.keys()})
             if statistics := sorted(asked - found.keys()):
                 lacking[name] = statistics

@@ -22,10 +22,12 @@ def _write(plan: Plan, blocks: Sequence[Block], names: Sequence[str], system: An
     reader, fields = plan.reader(), plan.catalog.fields
     spelt = {name: words for name in names if (words := fields[name].spelling)}
     schema = pa.schema([(name, pa.string() if name in spelt else fields[name].type) for name in names])
+    # Trying a dictionary on floats, which seldom repeat, takes most of the time of writing them.
+    coded = [field.name for field in schema if not pa.types.is_floating(field.type)]
     with (
         writing(path, storage_options=system.storage_options),
         system.open(path, "wb") as sink,
-        pq.ParquetWriter(sink, schema) as writer,
+        pq.ParquetWriter(sink, schema, use_dictionary=coded) as writer,
     ):
         for block in blocks:
             for batch in reader.batches(block, names, 2 * len(names)):

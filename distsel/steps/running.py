@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from .. import __version__
 from ..engine.study import Study
 from ..errors import few
-from ..results.selection import Selection, strongest_first
-from ..stats.sampling import standard_ranks
-from .base import Outcome, Step, by_feature
+from ..results.selection import Selection
+from .base import Outcome, Step
+from .likeness import likeness_tables
 from .recipes import Recipe
 from .tables import PROFILE, why_unsupported
-
-MAPPED_COLUMNS = 32
-MOST_COMPARED = 2000
-NEAR_COPY = 0.95
 
 
 class _Ledger:
@@ -102,44 +96,6 @@ def _warn_of_gaps(study: Study) -> int:
     return total
 
 
-def _correlations(study: Study, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """For the report: rank correlations of the leading columns and of their near-copies, on the glimpsed rows."""
-    table = strongest_first(table)
-    leading = [
-        *table.index[table["kept"]][: MAPPED_COLUMNS * 3 // 4],
-        *table.index[table["replaced_by"].notna()],
-        *table.index,
-    ]
-    ranks = study.known(study.numbers(list(dict.fromkeys(leading)))[: 2 * MAPPED_COLUMNS], ["ranks"]).get("_ranks")
-    varied = (
-        {}
-        if ranks is None
-        else {name: each for name, each in ranks.dropna().items() if len(np.unique(each[each > 0])) > 1}
-    )
-    frame = pd.DataFrame(dict(itertools.islice(varied.items(), MAPPED_COLUMNS)))
-    return {"Correlations": frame.corr().round(3).rename_axis("feature")} if len(varied) > 1 else {}
-
-
-def _near_copies(study: Study, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """For `diff`: each dropped column whose ranks, on the glimpsed rows, follow those of a column that was kept."""
-    ranks = study.known(study.numbers(list(table.index)), ["ranks"]).get("_ranks")
-    if (
-        ranks is None
-        or not 0 < (kept := table["kept"][(ranks := ranks.dropna()).index].to_numpy()).sum() <= MOST_COMPARED
-    ):
-        return {}
-    r = (
-        standard_ranks(np.array(list(ranks[~kept]), ndmin=2)) @ standard_ranks(np.array(list(ranks[kept]))).T
-        if not kept.all()
-        else np.zeros((0, 1))
-    )
-    close, best = np.abs(r).max(axis=1) > NEAR_COPY, np.abs(r).argmax(axis=1)
-    copies = by_feature(
-        ranks.index[~kept], replaced_by=ranks.index[kept][best], r=r[np.arange(len(r)), best].astype(float).round(3)
-    )
-    return {"Near copies": copies[close]} if close.any() else {}
-
-
 def _facts(study: Study, recipe: Recipe, ledger: _Ledger) -> dict[str, Any]:
     target, options, source = study.plan.target, study.options, study.source
     return {
@@ -178,6 +134,4 @@ def run_recipe(study: Study, recipe: Recipe) -> Selection:
         ledger.enter(step, step.apply(study, names) if names else Outcome())
     facts = _facts(study, recipe, ledger)
     table = ledger.table()
-    return Selection(
-        table, ledger.details | _correlations(study, table) | _near_copies(study, table), study.warnings, facts
-    )
+    return Selection(table, ledger.details | likeness_tables(study, table), study.warnings, facts)

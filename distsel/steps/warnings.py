@@ -62,7 +62,7 @@ class Warn(Step):
             )
         if study.target.counts.sum() >= FEWEST_ROWS:
             explained = table["mi"] / entropy(study.target.counts)
-            keys = self._keys(study, names, explained)
+            keys = self._keys(study, names)
             strong = table["effect_size"] >= 0.995 if study.target.regression else False
             if not study.target.regression and "auc" in (scores := study.known(names, ["auc"])):
                 strong = scores["auc"] >= 0.985
@@ -71,26 +71,19 @@ class Warn(Step):
                 _leak(study, list(suspects), f"alone predict{'s' * (len(suspects) == 1)} the target almost perfectly")
         return Outcome()
 
-    def _keys(self, study: Study, names: Sequence[str], explained: pd.Series) -> list[str]:
+    def _keys(self, study: Study, names: Sequence[str]) -> list[str]:
         """Warn of columns whose values repeat and carry the target. An excluded key still ties its rows together."""
         if study.options.groups or study.options.fold_column:
             return []
         excluded = [name for name in study.options.exclude if _named_like_a_group(name) and name != study.target.name]
         possible = [name for name in [*names, *excluded] if _could_be_key(study, name)]
-        keys = []
+        keys, fewest = [], max(FEWEST_GROUPS, 3 * len(study.target.classes))
         for key in study.statistics(possible, ["distinct", "dependence", "mi"]).itertuples():
-            many = (
-                max(FEWEST_GROUPS, 3 * len(study.target.classes))
-                <= key.n_distinct
-                < NEARLY_EVERY_ROW * (study.n_rows - key.n_missing)
-            )
-            telling = key.dependence_p < 1e-4 and key.dependence_effect > 0.01
+            repeats = fewest <= key.n_distinct < NEARLY_EVERY_ROW * (study.n_rows - key.n_missing)
+            tells = key.dependence_p < 1e-4 and key.dependence_effect > 0.01
             decides = key.mi_raw >= 0.99 * entropy(study.target.counts) and key.mi > 0.25 * key.mi_raw
-            if many and (
-                telling or decides
-                if _named_like_a_group(key.Index)
-                else decides and study.kind(key.Index) == "categorical"
-            ):
+            named, category = _named_like_a_group(key.Index), study.kind(key.Index) == "categorical"
+            if repeats and ((named and tells) or ((named or category) and decides)):
                 keys.append(key.Index)
                 study.warn(
                     f"{key.Index!r} looks like a repeated key ({key.n_distinct:,} values in {study.n_rows:,} rows), so "
@@ -116,9 +109,8 @@ def _drift(study: Study, runs: Eliminations, shuffled: float, forward: float, te
     test, inflation = runs.overview.drift, study.plan.setting.inflation
     if test is None or study.options.time or "groups" in study.topics:
         return
-    noise = chance_agreement(np.array([len(tested)]) if study.target.regression else np.bincount(tested)) * math.sqrt(
-        inflation
-    )
+    class_rows = np.array([len(tested)]) if study.target.regression else np.bincount(tested)
+    noise = chance_agreement(class_rows) * math.sqrt(inflation)
     fails_forward = shuffled - forward > max(0.15, 4 * noise)
     if fails_forward or (test.log_p / inflation < math.log(1e-20) and test.effect_size > 0.17):
         sign = (
