@@ -24,7 +24,7 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     add("--data", type=Path, default=Path(tempfile.gettempdir(), "distsel-benchmarks"), metavar="DIR")
     add("--only", action="append", default=[], choices=sorted(everyone), help="a contender; may be repeated")
     add("--skip", action="append", default=[], choices=sorted(everyone), help="a contender to leave out")
-    add("--repeat", type=int, default=1, metavar="N", help="report the best of N runs, or of those that fill 10 s")
+    add("--repeat", type=int, default=1, metavar="N", help="report the best of N runs, or of those that fill 15 s")
     args = parser.parse_args(argv)
     if unknown := [name for name in args.jobs if name not in JOBS]:
         parser.error(f"there is no job {unknown[0]!r}; choose from {', '.join(JOBS)}")

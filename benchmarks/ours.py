@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 import subprocess
 import sysconfig
 import tempfile
@@ -83,9 +82,13 @@ def two_workers(count: int = 2, memory_limit: str = "auto") -> Iterator[None]:
         ) as cluster,
         Client(cluster) as client,
     ):
-        client.run(_import_distsel)
+        client.run(_load_distsel)
         yield
 
 
-def _import_distsel() -> None:
-    importlib.import_module("distsel")
+def _load_distsel() -> None:
+    """A tiny warm-up may give one worker no task, so each imports and loads its compiled code here."""
+    import distsel as ds
+    from benchmarks.workloads import Workload, tables
+
+    ds.select(next(tables(Workload(6000, 40, 1))), target="y", recipe="screen")

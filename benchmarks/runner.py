@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.workloads import Dataset
 
-ENOUGH_SECONDS = 10
+ENOUGH_SECONDS = 15
 SAMPLE_SECONDS = 0.02
 SAMPLES_PER_LISTING = 10
 

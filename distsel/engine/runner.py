@@ -30,6 +30,7 @@ from .watch import cancelled_on_failure, results_of
 
 PROCESS_BYTES = 300 << 20  # what Python and the libraries take before any work
 LARGEST_READ = 256 << 20
+SMALL_CLUSTER = 16  # threads
 
 Value = TypeVar("Value")
 
@@ -84,9 +85,10 @@ class Runner:
         stored = plan.catalog.stored(plan.with_roles(names))
         sent = [block.narrowed(stored) for block in blocks]
         rows = [(block.start, block.n_rows, block.held_out) for block in blocks]
-        return self.kept_task(
-            function, node, key=[rows, values], folder=values.pop("kept_in", "partial"), blocks=sent, **values
-        )
+        folder, key = values.pop("kept_in", "partial"), [rows, values]
+        if self.threads <= SMALL_CLUSTER:  # Dask would send a few tasks all to the worker that holds the shared plan
+            return self.kept_task(function, key=key, folder=folder, plan=plan, blocks=sent, **values)
+        return self.kept_task(function, node, key=key, folder=folder, blocks=sent, **values)
 
     def kept_task(
         self, function: Callable[..., Any], *nodes: Delayed, key: Any, folder: str | None, **values: Any
