@@ -31,6 +31,7 @@ from packaging.utils import canonicalize_name
 import distsel as ds
 from distsel import cli
 from distsel.engine.cluster import ALLOCATOR
+from distsel.flags import wants_json_logs
 
 ROOT = Path(__file__).resolve().parents[1]
 DEPLOY = ROOT / "deploy"
@@ -141,7 +142,7 @@ def test_the_arguments_pass_the_real_parsers(name):
     for command in commands:
         context = parsed(command)
         if command[0] == "distsel":
-            assert context.params["cache"] and context.params["timeout"] >= 300 and context.meta["json_logs"]
+            assert context.params["cache"] and context.params["timeout"] >= 300 and wants_json_logs(command)
         else:
             assert not context.params["preload_argv"]  # where Dask puts the flags that it does not know
     with pytest.raises(click.NoSuchOption):

@@ -18,7 +18,7 @@ from .where import Where
 
 def candidates_of(source: Source, options: Options) -> list[str]:
     """The candidates, in the input's order."""
-    require(source.pieces, f"There are no rows in {source.name}; check the path.")
+    require(source.pieces, f"There are no rows in {source.name}; pass data that has some.")
     left_out = {*options.exclude, *options.roles.values()}
     clash = [name for name in options.keep if name in left_out]
     require(not clash, f"Cannot keep {few(clash)}: excluded columns, the target and fold columns are not candidates.")
