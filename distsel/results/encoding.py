@@ -32,7 +32,7 @@ def _column_to_json(values: pd.Series | pd.Index) -> dict[str, Any]:
 def _column_from_json(column: Mapping[str, Any]) -> pd.Series:
     values = pd.Series(column["values"], name=column["name"], dtype=object)
     return (
-        values.astype(column["dtype"]).where(values.notna())
+        values.astype(column["dtype"]).where(values.notna(), None)
         if column["dtype"] == "str"
         else values.astype(column["dtype"])
     )
