@@ -42,7 +42,7 @@ def auc(data: Dataset) -> pd.DataFrame:
 def score(metric: str, data: Dataset) -> pd.DataFrame:
     import distsel as ds
 
-    return ds.score(str(data.path), target="y", metrics=[metric], exclude=["price"])
+    return ds.score(str(data.path), target="y", task="classification", metrics=[metric], exclude=["price"])
 
 
 def screen(data: Dataset) -> pd.DataFrame:
