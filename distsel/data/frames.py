@@ -39,10 +39,14 @@ class MemoryPiece:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickled slice carries the whole array that it was cut from.
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, self.table.schema) as writer:
-            writer.write_table(self.table)
-        return _from_stream, (sink.getvalue(),)
+        return _from_stream, (to_stream(self.table),)
+
+
+def to_stream(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
 
 
 def _from_stream(buffer: pa.Buffer) -> MemoryPiece:

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..data.frames import to_stream
+
 CLASSES = {
     name: module
     for module, names in {
@@ -38,10 +40,7 @@ def structure(value: Any, buffers: list[Any]) -> Any:
         buffers.append(value.tobytes())
         return ["array", [value.dtype.str, value.shape]]
     if isinstance(value, pa.Table):
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, value.schema) as writer:
-            writer.write_table(value)
-        buffers.append(sink.getvalue())
+        buffers.append(to_stream(value))
         return ["table", []]
     if dataclasses.is_dataclass(value):
         tag, parts = type(value).__name__, [getattr(value, field.name) for field in dataclasses.fields(value)]
