@@ -19,15 +19,17 @@ from .steps.boosted import BoostedTrees
 from .steps.derive import DateParts, MissingIndicators, OneHot
 from .steps.filters import DropConstant, DropDates, DropDuplicates, DropIdentifiers, DropLowVariance, DropMissing
 from .steps.forecast import forecast
+from .steps.importance import FromModel, Permutation
 from .steps.jobs import is_job_file, with_job
-from .steps.linear import MRMR, DropCollinear, Lasso
+from .steps.lasso import Lasso
+from .steps.linear import MRMR, DropCollinear
 from .steps.ranking import KeepBest, KeepSignificant
 from .steps.recipes import Recipe, recipe_of
 from .steps.redundancy import DropCorrelated
 from .steps.running import run_recipe
+from .steps.searches import Recursive, Sequential
 from .steps.tables import Score
 from .steps.warnings import Warn
-from .steps.wrappers import FromModel, Permutation, Recursive, Sequential
 
 
 def _selection_call(data: Any, keywords: dict[str, Any]) -> tuple[Any, Recipe, Options]:

@@ -99,7 +99,7 @@ def _select(data: Any, out: str | None, form: str, **keywords: Any) -> None:
             if out
             else "Add --out DIR to save every column's verdict."
         )
-        terminal.console().print(summary.summary(selection), "", terminal.text(files), sep="\n")
+        terminal.console().print(summary.Summary(selection), "", terminal.text(files), sep="\n")
 
 
 @main.command()
@@ -239,7 +239,7 @@ def apply(
 )
 def demo(out: str) -> None:
     """Write a dataset with planted signal, noise, copies and gaps, and select from it."""
-    from .data.listing import writing
+    from .data.failures import writing
     from .demo import TARGET, write_demo
 
     data, result = Path(out, "data"), Path(out, "result")

@@ -73,8 +73,8 @@ def test_a_dry_run_writes_nothing(data, no_decoding, tmp_path):
 
 
 def test_a_dry_run_counts_the_tasks_of_the_real_one(data, monkeypatch):
-    planned, reads, read = ds.dry_run(data, "y", recipe="screen"), [], Runner.read
-    monkeypatch.setattr(Runner, "read", lambda *given, **values: reads.append(1) or read(*given, **values))
+    planned, reads, read = ds.dry_run(data, "y", recipe="screen"), [], Runner.reads
+    monkeypatch.setattr(Runner, "reads", lambda *given, **more: reads.extend(given[3]) or read(*given, **more))
     ds.select(data, "y", recipe="screen")
     assert planned["tasks"].sum() == len(reads)
 

@@ -18,7 +18,7 @@ from selenium.webdriver.common.keys import Keys
 
 import distsel as ds
 from distsel.results.labels import shortened
-from distsel.results.summary import summary
+from distsel.results.summary import Summary
 
 pytestmark = pytest.mark.filterwarnings("error:Glyph")
 
@@ -195,7 +195,7 @@ def test_the_notebook_view_has_no_script(result):
 def test_the_summary_fits_a_screen(result, width):
     table = pd.concat([result.table.add_suffix(f" {at}", axis="index") for at in range(50)])
     written = io.StringIO()
-    Console(file=written, width=width, force_terminal=False).print(summary(dataclasses.replace(result, table=table)))
+    Console(file=written, width=width, force_terminal=False).print(Summary(dataclasses.replace(result, table=table)))
     lines = written.getvalue().splitlines()
     assert lines[0].startswith("Warning:")
     assert "Held-out AUC" in written.getvalue()

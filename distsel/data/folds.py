@@ -8,8 +8,8 @@ import numpy as np
 
 from ..errors import require
 from ..options import Options
-from ..stats.column import Splits
 from ..stats.levels import Coding, Levels
+from ..stats.rows import Splits
 from ..stats.sampling import group_folds
 
 MOST_FOLDS = 100

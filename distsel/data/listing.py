@@ -8,7 +8,7 @@ import hashlib
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
@@ -20,6 +20,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from ..errors import DistselError, require
 from ..redact import secrets_in, without_secrets
+from .failures import reading
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 NOTES = re.compile(r"(readme|licen[cs]e)(\.\w+)?|.*(\.md|\.log|\.crc|_\$folder\$)", re.IGNORECASE)
@@ -46,38 +47,6 @@ class File:
             return pa.OSFile(self.path)
         # Parquet readers ask for exactly the ranges that they need, so reading ahead would fetch other columns.
         return pa.PythonFile(self.system.open(self.path, "rb", cache_type="none", size=self.size), "r")
-
-
-def _cause(error: object, secrets: Sequence[str]) -> str:
-    text = without_secrets(" ".join(str(error).split()), secrets)
-    return text.replace(". ", "; ").rstrip(".") or type(error).__name__
-
-
-@contextlib.contextmanager
-def reading(name: str, remedy: str, secrets: Sequence[str] = ()) -> Iterator[None]:
-    """Turn a failure to read into an error that names the file."""
-    try:
-        yield
-    except (DistselError, MemoryError):
-        raise
-    except Exception as error:  # file systems raise their own libraries' errors, which share no base
-        raise DistselError(f"Cannot read {name} ({_cause(error, secrets)}); {remedy}.") from None
-
-
-@contextlib.contextmanager
-def writing(
-    folder: str, remedy: str = "choose another folder", storage_options: Mapping[str, Any] | None = None
-) -> Iterator[None]:
-    """Turn a failure to write into an error that names the folder."""
-    try:
-        yield
-    except (DistselError, MemoryError):
-        raise
-    except Exception as error:
-        if not isinstance(error, OSError | ImportError) and "://" not in folder and not storage_options:
-            raise
-        cause = _cause(getattr(error, "strerror", None) or error, secrets_in(folder, storage_options or {}))
-        raise DistselError(f"Cannot write to {without_secrets(folder)} ({cause}); {remedy}.") from None
 
 
 def _refuse_table_formats(root: str, paths: Sequence[str]) -> None:

@@ -1,13 +1,13 @@
-"""What every task of a run shares, and the walk through a block that they all make."""
+"""What every task of a run is told, and the walk through a block that they all make."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..stats.column import Rows, Splits
+from ..stats.rows import Rows, Splits
 from ..stats.sampling import deal_folds
 from ..stats.summary import Need, Setting
 from .folds import Folds
@@ -31,6 +31,10 @@ class Plan:
         """These columns, and those that give their rows' labels and parts."""
         roles = [self.target and self.target.name, self.folds.column]
         return list(dict.fromkeys([*names, *(name for name in roles if isinstance(name, str))]))
+
+    def narrowed(self, names: Sequence[str]) -> Plan:
+        """What a task must be sent in order to read these columns."""
+        return replace(self, catalog=self.catalog.narrowed(self.with_roles(names)))
 
     def walk(
         self, reader: Reader, block: Block, names: Sequence[str], at_once: int, needs: Collection[Need]

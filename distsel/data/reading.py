@@ -76,6 +76,15 @@ class Catalog:
         """The columns to read for the sake of these."""
         return list(dict.fromkeys([*map(self.source_of, names), *self.where.columns]))
 
+    def narrowed(self, names: Sequence[str]) -> Catalog:
+        used = [*names, *self.stored(names)]
+        return Catalog(
+            {name: self.fields[name] for name in used},
+            self.where,
+            {name: self.codes[name] for name in used if name in self.codes},
+            {name: self.derived[name] for name in used if name in self.derived},
+        )
+
 
 @dataclass(frozen=True)
 class Batch:

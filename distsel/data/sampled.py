@@ -80,7 +80,7 @@ def _series(array: pa.ChunkedArray, field: Field, as_written: bool) -> pd.Series
     return series.astype("category") if field.kind == "categorical" else series
 
 
-def assemble(plan: Plan, *parts: list[Drawn], as_written: bool) -> Sample:
+def assemble(*parts: list[Drawn], plan: Plan, as_written: bool) -> Sample:
     tables, y, part = zip(*(drawn for some in parts for drawn in some))
     table = pa.concat_tables(tables)
     columns = {

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from .failures import writing
 from .kinds import field_of, is_text
-from .listing import File, writing
+from .listing import File
 from .parquet import PIECE_ROWS, Footer, footer_of
 
 

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import fsspec
 
-from ..data.listing import writing
+from ..data.failures import writing
 from ..options import Options
 from . import codec
 

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 from dask.delayed import Delayed
@@ -19,7 +19,7 @@ from ..stats.column import Column
 from ..stats.comoments import Tile, may_exceed, roughly_may_exceed
 from ..stats.metrics import TIE
 from ..stats.pairs import PairMoments
-from .graph import merged, shared, task
+from .graph import merged, task
 from .runner import Runner
 from .sizing import chunks, even_chunks, runs_of, task_count
 
@@ -135,7 +135,6 @@ class Products:
         side_by_side = min(runner.thread_bytes * 4 // 5, LARGEST_TILE_READ) // column_bytes(blocks, fields)
         readable = side_by_side if len(names) <= side_by_side else side_by_side // 2  # a tile has two sides
         self.width = int(np.clip(min(math.isqrt(runner.thread_bytes // TILE_CELL_BYTES), readable), 4, WIDEST_TILE))
-        self._node = shared(plan)
 
     def _tiles(self) -> list[tuple[np.ndarray, np.ndarray]]:
         sides = even_chunks(range(len(self.names)), math.ceil(len(self.names) / self.width))
@@ -154,8 +153,8 @@ class Products:
         nodes, steps = [], []
         for first, second in tiles:
             left, right = [self.names[at] for at in first], [self.names[at] for at in second if first is not second]
-            given = {"left": left, "right": right, "rows": rows}
-            reads = [self.runner.read(_multiply, self._node, self.plan, run, [*left, *right], **given) for run in runs]
+            multiply = partial(_multiply, left=left, right=right, rows=rows)
+            reads = self.runner.reads(multiply, self.plan, runs, [*left, *right])
             nodes.append(merged(reads, PairMoments.merge))
             steps += reads
         return nodes, steps
@@ -218,8 +217,8 @@ class Products:
         sides, outputs = {}, []
         for side in (left for left, right in tiles if left is right):
             names = [self.names[at] for at in side]
-            given: dict[str, Any] = {"names": names, "rows": head, "kept_in": None}
-            sides[side[0]] = self.runner.read(_copies_on, self._node, self.plan, self._blocks_on(head), names, **given)
+            copy = partial(_copies_on, names=names, rows=head)
+            [sides[side[0]]] = self.runner.reads(copy, self.plan, [self._blocks_on(head)], names, kept_in=None)
         for left, right in tiles:
             nodes = [sides[first] for first in dict.fromkeys([left[0], right[0]])]
             outputs.append(

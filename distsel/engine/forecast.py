@@ -15,14 +15,13 @@ from ..data.plan import Plan
 from ..data.reading import CELL_BYTES, Block, column_bytes
 from ..data.target import TARGET_BINS, Target
 from ..options import Options
-from ..stats.column import Splits
 from ..stats.levels import Coding
+from ..stats.rows import Splits
 from ..stats.summary import Setting
 from .runner import Runner
 
 
 class Read(NamedTuple):
-    node: Delayed
     blocks: Sequence[Block]
     names: Sequence[str]
 
@@ -33,13 +32,13 @@ class Planned(Exception):
 
 @dataclass(frozen=True)
 class DryRunner(Runner):
-    reads: list[Read] = field(default_factory=list)
+    planned: list[Read] = field(default_factory=list)
 
-    def read(
-        self, function: Any, node: Delayed, plan: Plan, blocks: Sequence[Block], names: Sequence[str], /, **values: Any
-    ) -> Delayed:
-        self.reads.append(Read(super().read(function, node, plan, blocks, names, **values), blocks, names))
-        return self.reads[-1].node
+    def reads(
+        self, call: Any, plan: Plan, runs: Sequence[Sequence[Block]], names: Sequence[str], kept_in: str | None = None
+    ) -> list[Delayed]:
+        self.planned.extend(Read(blocks, names) for blocks in runs)
+        return super().reads(call, plan, runs, names, kept_in)
 
     def run(self, label: str, outputs: Sequence[Delayed], steps: Sequence[Delayed] = ()) -> list[Any]:
         raise Planned

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from ..errors import require
 from ..stats.findings import Findings
 from ..stats.linear.gram import Encoding, Gram, products
 from ..stats.summary import Need
-from .graph import merged, shared
+from .graph import merged
 from .runner import Runner
-from .sizing import chunks, runs_of, task_count
+from .sizing import chunks, shared_out
 
 MOST_ENCODED_COLUMNS = 10_000
 LINEAR_STATISTICS = ("moments", "median", "levels")
@@ -77,19 +78,7 @@ def gram(
     check_linear(runner, plan, blocks, names, sum(encoding.width for encoding in encodings), by_fold)
     blocks = [block for block in blocks if by_fold or not block.held_out]
     own = plan.folds.splits.own if by_fold else np.ones(1, bool)
-    node, needs = shared(plan), ["folds", "lines"] if by_fold else []
-    steps = [
-        runner.read(
-            _multiply_all,
-            node,
-            plan,
-            run,
-            names,
-            names=names,
-            encodings=encodings,
-            needs=needs,
-            n_parts=len(own),
-        )
-        for run in runs_of(blocks, task_count(len(names) * sum(block.n_rows for block in blocks), runner.threads))
-    ]
+    needs: list[Need] = ["folds", "lines"] if by_fold else []
+    multiply = partial(_multiply_all, names=names, encodings=encodings, needs=needs, n_parts=len(own))
+    steps = runner.reads(multiply, plan, shared_out(blocks, len(names), runner.threads), names)
     return Gram.of(runner.run("Multiplying columns", [merged(steps, operator.add)], steps)[0], encodings, own)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from ..stats.findings import NAMED_LEVELS
 from ..stats.models.sample import Form, Inputs, Sample
 from .graph import fitting, shared, task
 from .runner import Runner
-from .sizing import even_chunks, runs_of, task_count
+from .sizing import even_chunks, shared_out
 from .summaries import columns_at_once
 
 if TYPE_CHECKING:
@@ -57,22 +58,17 @@ def drawn(
     for_fitted_model: bool = False,
 ) -> Delayed:
     """A sample of `size` rows from the data, and from any validation dataset, held where the tasks run."""
-    target, node, steps = plan.target, shared(plan), []
+    target, steps = plan.target, []
     assert target
     # Rare classes are lifted for fitting. A model that is fitted already is scored on the true shares.
     floor = min(FEWEST_OF_A_CLASS, size // target.n_labels) if for_fitted_model else size // (5 * target.n_labels)
     for blocks in filter(None, datasets):
         strata = np.array([block.strata for block in blocks]).sum(axis=0)[:-1]
         at_once = columns_at_once(plan, blocks[0].n_rows, blocks[:1])
-        given = {
-            "names": list(names),
-            "strata": strata,
-            "counts": quotas(strata, size, max(floor, 1)),
-            "at_once": at_once,
-        }
-        runs = runs_of(blocks, task_count(len(names) * sum(block.n_rows for block in blocks), runner.threads))
-        steps += [runner.read(draw, node, plan, run, names, kept_in="samples", **given) for run in runs]
-    sample = task(assemble, node, *steps, as_written=for_fitted_model)
+        counts = quotas(strata, size, max(floor, 1))
+        call = partial(draw, names=list(names), strata=strata, counts=counts, at_once=at_once)
+        steps += runner.reads(call, plan, shared_out(blocks, len(names), runner.threads), names, kept_in="samples")
+    sample = task(assemble, *steps, plan=plan.narrowed(names), as_written=for_fitted_model)
     if for_fitted_model and not target.regression:
         sample = task(_with_classes, sample, classes=target.classes)
     return runner.hold("Sampling rows", sample, steps)

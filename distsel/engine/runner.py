@@ -30,7 +30,6 @@ from .watch import cancelled_on_failure, results_of
 
 PROCESS_BYTES = 300 << 20  # what Python and the libraries take before any work
 LARGEST_READ = 256 << 20
-SMALL_CLUSTER = 16  # threads
 
 Value = TypeVar("Value")
 
@@ -71,24 +70,31 @@ class Runner:
             compute = self._on_threads if self.client is None else self._on_cluster
             return compute(outputs, steps, advance)
 
-    def read(
+    def reads(
         self,
-        function: Callable[..., Any],
-        node: Delayed,
+        call: partial[Any],
         plan: Plan,
-        blocks: Sequence[Block],
+        runs: Sequence[Sequence[Block]],
         names: Sequence[str],
-        /,
-        **values: Any,
-    ) -> Delayed:
-        """A task that reads these columns as `function(plan, blocks, **values)`. A cache keeps it for a resume."""
-        stored = plan.catalog.stored(plan.with_roles(names))
-        sent = [block.narrowed(stored) for block in blocks]
-        rows = [(block.start, block.n_rows, block.held_out) for block in blocks]
-        folder, key = values.pop("kept_in", "partial"), [rows, values]
-        if self.threads <= SMALL_CLUSTER:  # Dask would send a few tasks all to the worker that holds the shared plan
-            return self.kept_task(function, key=key, folder=folder, plan=plan, blocks=sent, **values)
-        return self.kept_task(function, node, key=key, folder=folder, blocks=sent, **values)
+        kept_in: str | None = "partial",
+    ) -> list[Delayed]:
+        """For each run of blocks, a task that reads these columns as `call(plan, blocks)`.
+
+        Each carries its own part of the plan: Dask would send tasks that share a node to the worker that holds it.
+        A cache keeps the results in its folder `kept_in`, under their rows and the call's keywords.
+        """
+        plan, stored = plan.narrowed(names), plan.catalog.stored(plan.with_roles(names))
+        return [
+            self.kept_task(
+                call.func,
+                key=[[(block.start, block.n_rows, block.held_out) for block in blocks], call.keywords],
+                folder=kept_in,
+                plan=plan,
+                blocks=[block.narrowed(stored) for block in blocks],
+                **call.keywords,
+            )
+            for blocks in runs
+        ]
 
     def kept_task(
         self, function: Callable[..., Any], *nodes: Delayed, key: Any, folder: str | None, **values: Any

@@ -41,3 +41,8 @@ def runs_of(blocks: Sequence[Block], count: int) -> list[Sequence[Block]]:
     run = (np.cumsum(sizes) - sizes / 2) * count // max(sizes.sum(), 1)
     starts = np.flatnonzero(np.diff(run, prepend=-1)).tolist()
     return [blocks[start:stop] for start, stop in zip(starts, [*starts[1:], len(blocks)])]
+
+
+def shared_out(blocks: Sequence[Block], n_columns: int, threads: int, effort: int = 1) -> list[Sequence[Block]]:
+    """The runs of blocks for a pass over so many columns: one for each task."""
+    return runs_of(blocks, task_count(n_columns * sum(block.n_rows for block in blocks), threads, effort))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from dask.delayed import Delayed
 
 from ..data.plan import Plan
 from ..data.reading import BLOCK_ROWS, LARGEST_BATCH, STREAM_BYTES, Block, Reader
-from ..stats.column import Column, Rows
+from ..stats.column import Column
 from ..stats.findings import Findings, better_edges, finish, needs_of
 from ..stats.levels import FINE_BINS
+from ..stats.rows import Rows
 from ..stats.summary import WHOLE_COLUMN_NEEDS, Need, Summary
-from .graph import merged, shared
+from .graph import merged
 from .runner import Runner
 from .sizing import chunks, even_chunks, runs_of, task_count
 
@@ -109,7 +111,7 @@ def _read_columns(plan: Plan, blocks: Sequence[Block], needs: Needs, wanted: Wan
     return found
 
 
-def _finish_or_retry(plan: Plan, summaries: Summaries, wanted: Wanted, retry: bool) -> Found:
+def _finish_or_retry(summaries: Summaries, plan: Plan, wanted: Wanted, retry: bool) -> Found:
     edges = {
         name: better_edges(summary) for name, summary in summaries.items() if retry and not _categorical(plan, name)
     }
@@ -120,21 +122,16 @@ def _finish_or_retry(plan: Plan, summaries: Summaries, wanted: Wanted, retry: bo
 
 
 def summarise_rows(
-    runner: Runner, node: Delayed, plan: Plan, blocks: Sequence[Block], needs: Needs, edges: Edges, n_tasks: int = 0
+    runner: Runner, plan: Plan, runs: Sequence[Sequence[Block]], needs: Needs, edges: Edges
 ) -> tuple[Delayed, list[Delayed]]:
     """The row pass for one group of columns: the node of their merged summaries, and the tasks that read."""
-    n_tasks = n_tasks or task_count(len(needs) * sum(block.n_rows for block in blocks), runner.threads, effort=4)
     own = {name: edges[name] for name in needs if name in edges}
-    steps = [
-        runner.read(_read_rows, node, plan, run, list(needs), needs=needs, edges=own)
-        for run in runs_of(blocks, n_tasks)
-    ]
+    steps = runner.reads(partial(_read_rows, needs=needs, edges=own), plan, runs, list(needs))
     return merged(steps, merge_summaries), steps
 
 
 def _row_pass(
     runner: Runner,
-    node: Delayed,
     plan: Plan,
     blocks: Sequence[Block],
     needs: Needs,
@@ -145,41 +142,40 @@ def _row_pass(
     n_tasks = task_count(len(needs) * sum(block.n_rows for block in blocks), runner.threads)
     streamed = max(piece.n_rows for block in blocks for piece in block.pieces) > LARGEST_BATCH
     state_bytes = 8 * FINE_BINS * (plan.setting.n_labels + 8) if "order" in _joint(needs) else 1 << 15
-    state_bytes += 16 * len(plan.setting.paired) * ("paired" in _joint(needs))
+    state_bytes += 16 * plan.setting.n_paired * ("paired" in _joint(needs))
     bytes_each = max(4 * state_bytes, STREAM_BYTES * streamed)  # a merge holds the states of several tasks at once
     n_groups = max(math.ceil(n_tasks / len(blocks)), math.ceil(len(needs) * bytes_each / plan.task_bytes))
-    outputs, steps = [], []
+    outputs, steps, runs = [], [], runs_of(blocks, math.ceil(n_tasks / n_groups))
     for group in even_chunks(list(needs), n_groups):
         of_group = {name: needs[name].union(FOR_RETRY if "order" in needs[name] else ()) for name in group}
-        summaries, reads = summarise_rows(runner, node, plan, blocks, of_group, edges, math.ceil(n_tasks / n_groups))
+        summaries, reads = summarise_rows(runner, plan, runs, of_group, edges)
         given: dict[str, Any] = {"wanted": {name: wanted[name] for name in group}, "retry": not edges}
         outputs.append(
-            runner.kept_task(_finish_or_retry, node, summaries, key=given, folder=findings_folder(exact), **given)
+            runner.kept_task(
+                _finish_or_retry,
+                summaries,
+                key=given,
+                folder=findings_folder(exact),
+                plan=plan.narrowed(group),
+                **given,
+            )
         )
         steps += reads
     return outputs, steps
 
 
-def _column_pass(
-    runner: Runner, node: Delayed, plan: Plan, blocks: Sequence[Block], needs: Needs, wanted: Wanted
-) -> list[Delayed]:
+def _column_pass(runner: Runner, plan: Plan, blocks: Sequence[Block], needs: Needs, wanted: Wanted) -> list[Delayed]:
     effort = 64 if "paired" in _joint(needs) else 4  # sorting costs more than reading, and neighbours far more
     n_tasks = task_count(len(needs) * sum(block.n_rows for block in blocks), runner.threads, effort)
     # dealt round by type, so that tasks cost alike
     by_type = sorted(needs, key=lambda name: str(plan.catalog.fields[name].type))
-    return [
-        runner.read(
-            _read_columns,
-            node,
-            plan,
-            blocks,
-            group,
-            kept_in=findings_folder(exact=True),
-            needs={name: needs[name] for name in group},
-            wanted={name: wanted[name] for name in group},
+    tasks = []
+    for group in (by_type[first::n_tasks] for first in range(min(n_tasks, len(needs)))):
+        call = partial(
+            _read_columns, needs={name: needs[name] for name in group}, wanted={name: wanted[name] for name in group}
         )
-        for group in (by_type[first::n_tasks] for first in range(min(n_tasks, len(needs))))
-    ]
+        tasks += runner.reads(call, plan, [blocks], group, kept_in=findings_folder(exact=True))
+    return tasks
 
 
 def summarise(runner: Runner, plan: Plan, blocks: Sequence[Block], wanted: Wanted, exact: bool) -> Found:
@@ -189,15 +185,12 @@ def summarise(runner: Runner, plan: Plan, blocks: Sequence[Block], wanted: Wante
         blocks = [block for block in blocks if not block.held_out]
     whole = {name: of_column for name, of_column in needs.items() if exact and of_column & WHOLE_COLUMN_NEEDS}
     by_rows = {name: of_column for name, of_column in needs.items() if name not in whole}
-    node = shared(plan)
-    columns = _column_pass(runner, node, plan, blocks, whole, wanted)
-    outputs, steps = _row_pass(runner, node, plan, blocks, by_rows, wanted, exact, {}) if by_rows else ([], [])
+    columns = _column_pass(runner, plan, blocks, whole, wanted)
+    outputs, steps = _row_pass(runner, plan, blocks, by_rows, wanted, exact, {}) if by_rows else ([], [])
     results = runner.run("Reading columns", [*columns, *outputs], [*columns, *steps])
     found = {name: each for result in results for name, each in result.items()}
     if edges := {name: each[RETRY]["edges"] for name, each in found.items() if RETRY in each}:
-        outputs, steps = _row_pass(
-            runner, node, plan, blocks, {name: needs[name] for name in edges}, wanted, exact, edges
-        )
+        outputs, steps = _row_pass(runner, plan, blocks, {name: needs[name] for name in edges}, wanted, exact, edges)
         for result in runner.run("Reading crowded columns again", outputs, steps):
             found |= result
     return found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,15 +15,15 @@ from ..data.reading import Block
 from ..data.target import MOST_CLASSES, Target, describe_target
 from ..errors import require
 from ..options import Options
-from ..stats.column import Rows
 from ..stats.dependence import group_inflation
 from ..stats.findings import finish
 from ..stats.levels import FINE_BINS
+from ..stats.rows import Rows
 from ..stats.sampling import spread_sample
 from ..stats.summary import Need, Setting, Summary
-from .graph import merged, shared
+from .graph import merged
 from .runner import Runner
-from .sizing import runs_of, task_count
+from .sizing import shared_out
 from .summaries import Summaries, merge_summaries, summarise_rows
 
 GLIMPSE_ROWS = 2000
@@ -79,8 +80,8 @@ def _merge_surveys(a: Surveyed, b: Surveyed) -> Surveyed:
 def _count(runner: Runner, plan: Plan, blocks: Sequence[Block], roles: dict[str, str]) -> Surveyed:
     if not roles and not plan.catalog.where.columns:
         return [BlockCount(block.n_rows, 0, np.zeros(0), np.zeros(0)) for block in blocks], {}
-    node, runs = shared(plan), runs_of(blocks, task_count(4 * sum(block.n_rows for block in blocks), runner.threads))
-    steps = [runner.read(_survey, node, plan, run, plan.catalog.stored(roles.values()), roles=roles) for run in runs]
+    runs = shared_out(blocks, 1, runner.threads, effort=4)
+    steps = runner.reads(partial(_survey, roles=roles), plan, runs, list(roles.values()))
     key = ["survey", roles, [(block.n_rows, block.held_out) for block in blocks]]
     return runner.kept(key, lambda: runner.run("Surveying rows", [merged(steps, _merge_surveys)], steps)[0])
 
@@ -103,9 +104,8 @@ def _survey_groups(runner: Runner, plan: Plan, blocks: Sequence[Block], name: st
     as_numbers = replace(
         plan.catalog, fields=plan.catalog.fields | {name: replace(plan.catalog.fields[name], kind="numeric")}
     )
-    output, steps = summarise_rows(
-        runner, shared(replace(plan, catalog=as_numbers)), plan, blocks, {name: GROUP_NEEDS}, {}
-    )
+    runs = shared_out(blocks, 1, runner.threads, effort=4)
+    output, steps = summarise_rows(runner, replace(plan, catalog=as_numbers), runs, {name: GROUP_NEEDS}, {})
     summary: Summary = runner.kept("groups", lambda: runner.run("Surveying groups", [output], steps)[0][name])
     distinct = finish(summary, "numeric", ["distinct"], plan.setting)["distinct"]["n_distinct"]
     require(
@@ -146,8 +146,8 @@ def survey(
     n_rows = sum(count.n_rows for count in counts)
     require(n_rows, NO_MATCH)
     seed = options.random_state
-    paired = spread_sample(n_rows, min(options.max_rows, PAIRED_ROWS), seed)
-    setting = Setting(glimpsed=spread_sample(n_rows, GLIMPSE_ROWS, seed), paired=paired, seed=seed)
+    n_paired = min(n_rows, options.max_rows, PAIRED_ROWS)
+    setting = Setting(glimpsed=spread_sample(n_rows, GLIMPSE_ROWS, seed), n_rows=n_rows, n_paired=n_paired, seed=seed)
     if options.target is None:
         return replace(plan, setting=setting), _placed(blocks, counts, None), []
 

@@ -14,7 +14,7 @@ from typing import Any
 import dask
 import fsspec
 
-from ..data.listing import writing
+from ..data.failures import writing
 from ..data.staging import Scratch
 from ..errors import require
 from ..options import Options

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..data.listing import writing
+from ..data.failures import writing
 from ..data.plan import Plan
 from ..data.reading import Block
-from .graph import shared
-from .sizing import runs_of, task_count
+from .sizing import shared_out
 from .study import Study
 
 
@@ -51,12 +51,10 @@ def write_columns(study: Study, names: Sequence[str], spelt: Sequence[str], syst
         for name, field in zip(names, map(catalog.fields.__getitem__, names))
     }
     plan = replace(study.plan, catalog=replace(catalog, fields=catalog.fields | as_stored))
-    runs = runs_of(study.blocks, task_count(4 * len(names) * study.n_rows, study.runner.threads))
-    node, files = shared(plan), [f"part-{index:06}.parquet" for index in range(len(runs))]
-    given = {"names": names, "system": system}
-    tasks = [
-        study.runner.read(_write, node, plan, run, names, path=f"{folder}/{file}", **given)
-        for run, file in zip(runs, files)
-    ]
+    runs = shared_out(study.blocks, len(names), study.runner.threads, effort=4)
+    tasks, files = [], [f"part-{index:06}.parquet" for index in range(len(runs))]
+    for run, file in zip(runs, files):
+        call = partial(_write, names=names, system=system, path=f"{folder}/{file}")
+        tasks += study.runner.reads(call, plan, [run], names, kept_in=None)
     study.runner.run("Writing", tasks)
     return files

@@ -14,14 +14,15 @@ import fsspec
 import pandas as pd
 import pyarrow as pa
 
-from ..data.listing import list_files, writing
+from ..data.failures import writing
+from ..data.listing import list_files
 from ..data.naming import match
 from ..engine.study import Study, open_study
 from ..engine.writing import write_columns
 from ..errors import UnknownNameError, require
 from ..options import Options
 from ..redact import without_secrets
-from .selection import Selection
+from .record import Record
 from .storage import MANIFEST, check_writable
 
 OWN_FILE = re.compile(r"/(part-\d{6}\.parquet|_SUCCESS)")
@@ -66,7 +67,7 @@ def _replaced(system: Any, folder: str, shown: str, overwrite: bool, lazy: bool)
     return earlier
 
 
-def _open(stack: contextlib.ExitStack, selection: Selection, data: Any, more: Sequence[str], options: Options) -> Study:
+def _open(stack: contextlib.ExitStack, selection: Record, data: Any, more: Sequence[str], options: Options) -> Study:
     """Open the columns to write, with text typed as it was when selecting."""
     derived, saved = selection.derived, selection.facts["options"]
     needed = [*(derived[name].source if name in derived else name for name in selection.selected), *more]
@@ -91,7 +92,7 @@ def _open(stack: contextlib.ExitStack, selection: Selection, data: Any, more: Se
 
 
 def write_selected(
-    selection: Selection, data: Any, out: str, passthrough: Sequence[str], overwrite: bool, options: Options
+    selection: Record, data: Any, out: str, passthrough: Sequence[str], overwrite: bool, options: Options
 ) -> tuple[int, list[str]]:
     derived = {name: column for name, column in selection.derived.items() if name in selection.selected}
     with contextlib.ExitStack() as stack, writing(out, storage_options=options.storage_options):

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import pandas as pd
 
-from .selection import Selection
+from .record import Record
 
 SCORES = ("auc", "mi", "effect_size", "model_score")  # on scales that two datasets share
 
 
-def _near_copies(selection: Selection) -> set[frozenset[str]]:
+def _near_copies(selection: Record) -> set[frozenset[str]]:
     tables = [selection.table, *filter(lambda table: table is not None, [selection.details.get("Near copies")])]
     return {frozenset(pair) for table in tables for pair in table["replaced_by"].dropna().items()}  # type: ignore[index]
 
 
-def diff(old: Selection, new: Selection) -> pd.DataFrame:
+def diff(old: Record, new: Record) -> pd.DataFrame:
     """A row for each column that either keeps: its `change`, and its scores before and after.
 
     `change` is shared, gained or lost; or swapped in or swapped out, where a near-copy took a column's place.

@@ -18,7 +18,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from ..errors import DistselError, few, unknown
 from ..redact import printable
 from .labels import shortened
-from .selection import Selection
+from .record import Record
 from .svg import as_svg, ems
 from .terminal import number
 from .wording import counted, metric_name
@@ -99,7 +99,7 @@ def _foot(figure: Figure, words: str, x: float = 2, colour: Any = MUTED) -> None
     _write(figure, x / WIDTH, 7 / (72 * figure.get_figheight()), words, 8, color=colour)
 
 
-def _steps(selection: Selection) -> Plot | None:
+def _steps(selection: Record) -> Plot | None:
     entries, unsupported = selection.facts["steps"], int((selection.table["dropped_by"] == "Unsupported").sum())
     if unsupported:
         usable = entries[0]["before"] if entries else len(selection.table) - unsupported
@@ -126,7 +126,7 @@ def _steps(selection: Selection) -> Plot | None:
     return figure
 
 
-def _scores(selection: Selection) -> Plot | None:
+def _scores(selection: Record) -> Plot | None:
     table = selection.table
     asked = [step["metric"] for step in selection.facts["recipe"]["steps"] if step["step"] == "KeepBest"]
     usable = [name for name in MEASURES if name in table and np.isfinite(table[name].astype(float)).any()]
@@ -153,7 +153,7 @@ def _scores(selection: Selection) -> Plot | None:
     return figure
 
 
-def _curve_axis(selection: Selection, step: str, curve: pd.DataFrame) -> tuple[str, str, float, str]:
+def _curve_axis(selection: Record, step: str, curve: pd.DataFrame) -> tuple[str, str, float, str]:
     """What the curve measures, what it runs along, and the place that was chosen, with its label."""
     if "loss" in curve:
         best = curve["loss"].idxmin()
@@ -165,7 +165,7 @@ def _curve_axis(selection: Selection, step: str, curve: pd.DataFrame) -> tuple[s
     return metric_name(scoring) if scoring.isidentifier() else "score", "number of columns", size, f"kept {size:,}"
 
 
-def _curve(selection: Selection) -> Plot | None:
+def _curve(selection: Record) -> Plot | None:
     curves = [(key, table) for key, table in selection.details.items() if key.endswith(" curve")]
     if not curves:
         return None
@@ -213,7 +213,7 @@ def _clustered(similarity: np.ndarray) -> list[int]:
     return members[0]
 
 
-def _correlation(selection: Selection) -> Plot | None:
+def _correlation(selection: Record) -> Plot | None:
     if (table := selection.details.get("Correlations")) is None:
         return None
     values = table.to_numpy(float)
@@ -242,7 +242,7 @@ def _correlation(selection: Selection) -> Plot | None:
     return figure
 
 
-KINDS: dict[str, tuple[Callable[[Selection], Plot | None], str]] = {
+KINDS: dict[str, tuple[Callable[[Record], Plot | None], str]] = {
     "steps": (_steps, "its recipe has no steps"),
     "scores": (_scores, "no step scored a column"),
     "curve": (_curve, "no step compared sets of columns, as recipe='auto' does"),
@@ -250,12 +250,12 @@ KINDS: dict[str, tuple[Callable[[Selection], Plot | None], str]] = {
 }
 
 
-def every_figure(selection: Selection) -> dict[str, Plot]:
+def every_figure(selection: Record) -> dict[str, Plot]:
     """The figures that this selection has."""
     return {kind: figure for kind, (draw, _) in KINDS.items() if (figure := draw(selection)) is not None}
 
 
-def plot(selection: Selection, kind: str | None) -> Figure:
+def plot(selection: Record, kind: str | None) -> Figure:
     if kind is None:
         return _scores(selection) or plot(selection, "steps")
     if not isinstance(kind, str) or kind not in KINDS:

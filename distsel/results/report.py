@@ -14,7 +14,7 @@ from markupsafe import Markup
 from ..redact import printable, without_secrets
 from . import wording
 from .encoding import plain
-from .selection import Selection
+from .record import Record
 from .terminal import number
 
 NAMES_SHOWN = 24
@@ -54,7 +54,7 @@ def _visible(value: Any) -> Any:
     return printable(value) if type(value) is str and not value.isprintable() else value
 
 
-def _render(template: str, selection: Selection, **given: Any) -> str:
+def _render(template: str, selection: Record, **given: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),
         autoescape=True,
@@ -74,7 +74,7 @@ def _render(template: str, selection: Selection, **given: Any) -> str:
     )
 
 
-def _columns(selection: Selection) -> list[dict[str, Any]]:
+def _columns(selection: Record) -> list[dict[str, Any]]:
     """The table of every column, for the page's script: the kept first, then those that lasted longest."""
     table = pd.concat([wording.kept(selection), *reversed(wording.dropped(selection).values())])
     verdicts = ["kept" if kept else step for kept, step in zip(table["kept"], table["dropped_by"])]
@@ -96,7 +96,7 @@ def _columns(selection: Selection) -> list[dict[str, Any]]:
     return [*leading, *numbers, words("kind", table["kind"])]
 
 
-def report(selection: Selection) -> str:
+def report(selection: Record) -> str:
     from .figures import every_figure
     from .svg import as_svg
 
@@ -119,6 +119,6 @@ def report(selection: Selection) -> str:
     )
 
 
-def notebook_view(selection: Selection) -> str:
+def notebook_view(selection: Record) -> str:
     scores = {name: NUMBERS[name][0] for name in ("auc", "mse", "mi") if name in selection.table}
     return _render("notebook.html.j2", selection, scores=scores, dropped=wording.dropped(selection), most=NOTEBOOK_ROWS)

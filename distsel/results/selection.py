@@ -6,16 +6,13 @@ import io
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
-from ..data.derived import Derived
 from ..errors import DistselError, require
 from ..options import as_names
 from . import storage
-from .encoding import plain, table_from_json, table_to_json
+from .encoding import table_from_json, table_to_json
+from .record import Record
 from .transform import transform
 
 if TYPE_CHECKING:
@@ -24,55 +21,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 
-def strongest_first(table: pd.DataFrame) -> pd.DataFrame:
-    key = next((name for name in ("rank", "dependence_log10_p", "log10_p") if name in table), None)
-    return table.sort_values(key, kind="stable") if key else table
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Selection:
+class Selection(Record):
     """Which columns to keep, and why."""
-
-    table: pd.DataFrame  # a row for each candidate: kind, kept, dropped_by, reason, replaced_by and its scores
-    details: dict[str, pd.DataFrame]  # each step's own table
-    warnings: list[str]
-    facts: dict[str, Any]  # the recipe, the input, the options and the counts of rows
-
-    def __post_init__(self) -> None:
-        # A result is the same before it is saved and after it is loaded.
-        object.__setattr__(self, "facts", plain(self.facts))
-
-    @property
-    def selected(self) -> list[str]:
-        """The columns to keep, in the input's order."""
-        return list(self.table.index[self.table["kept"]])
-
-    @property
-    def target(self) -> str | None:
-        return self.facts["target"]
-
-    @property
-    def task(self) -> str | None:
-        return self.facts["task"]
-
-    @property
-    def positive(self) -> Any:
-        return self.facts["positive"]
-
-    @property
-    def exact(self) -> bool:
-        """False if any rank statistic came from bins."""
-        return self.facts["exact"]
-
-    @property
-    def evidence(self) -> dict[str, Any] | None:
-        """From `auto`: `score_all` and `score_chosen`, on rows that took no part in choosing, and more."""
-        return self.facts["evidence"]
-
-    @property
-    def derived(self) -> dict[str, Derived]:
-        """How each derived column is computed."""
-        return {name: Derived(**column) for name, column in self.facts["derived"].items()}
 
     def transform(self, frame: Any, passthrough: str | Sequence[str] = ()) -> Any:
         """The selected columns, then `passthrough`, in the same kind of frame with the same index. Dask stays lazy."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import fsspec
 
-from ..data.listing import reading, writing
+from ..data.failures import reading, writing
 from ..errors import require
 from ..redact import secrets_in, without_secrets
 from .publishing import publish_locally

@@ -11,14 +11,14 @@ from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
 from . import wording
-from .selection import Selection
+from .record import Record
 from .terminal import aligned, text, wrapped
 
 SCREEN_LINES = 28  # the command adds two
 MOST_ROWS, FEWEST_ROWS = 14, 3
 
 
-def _opening(selection: Selection) -> Iterator[Text]:
+def _opening(selection: Record) -> Iterator[Text]:
     yield from (text(f"Warning: {warning}", "yellow") for warning in selection.warnings)
     if selection.warnings:
         yield Text()
@@ -60,7 +60,7 @@ def _dropped(console: Console, width: int, groups: dict[str, pd.DataFrame], most
 class Summary:
     """Lists as many columns as fit the screen. Warnings are never cut."""
 
-    selection: Selection
+    selection: Record
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         width = options.max_width
@@ -73,11 +73,7 @@ class Summary:
         yield Text("\n").join(lines)
 
 
-def summary(selection: Selection) -> Summary:
-    return Summary(selection)
-
-
-def as_text(selection: Selection) -> str:
+def as_text(selection: Record) -> str:
     written = io.StringIO()
-    Console(file=written, width=110, force_terminal=False, force_jupyter=False).print(summary(selection))
+    Console(file=written, width=110, force_terminal=False, force_jupyter=False).print(Summary(selection))
     return written.getvalue().rstrip()

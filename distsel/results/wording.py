@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from .selection import Selection, strongest_first
+from .record import Record, strongest_first
 
 METRIC_NAMES = {"roc_auc": "AUC", "r2": "R²"}
 JUDGED_ON = {
@@ -26,12 +26,12 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def headline(selection: Selection) -> str:
+def headline(selection: Record) -> str:
     aim = f" for {selection.target}" if selection.target else ""
     return f"Kept {len(selection.selected):,} of {counted(len(selection.table), 'column')}{aim}"
 
 
-def setting(selection: Selection) -> str:
+def setting(selection: Record) -> str:
     facts = selection.facts
     parts = [
         counted(facts["n_rows"], "row"),
@@ -53,7 +53,7 @@ def _score(value: Any) -> str:
     return f"{value:,.3f}" if value == 0 or 1e-3 <= abs(value) < 1e4 else f"{value:.4g}"
 
 
-def verdict(selection: Selection) -> Verdict | None:
+def verdict(selection: Record) -> Verdict | None:
     """The held-out comparison, and the rows that it was measured on."""
     if not (evidence := selection.evidence):
         return None
@@ -74,11 +74,11 @@ def verdict(selection: Selection) -> Verdict | None:
     )
 
 
-def kept(selection: Selection) -> pd.DataFrame:
+def kept(selection: Record) -> pd.DataFrame:
     return strongest_first(selection.table[selection.table["kept"]])
 
 
-def dropped(selection: Selection) -> dict[str, pd.DataFrame]:
+def dropped(selection: Record) -> dict[str, pd.DataFrame]:
     """The columns that each step dropped, in the recipe's order."""
     table = selection.table
     steps = dict.fromkeys(["Unsupported", *(entry["step"] for entry in selection.facts["steps"])])

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .column import Splits
 from .pairs import PairMoments, share
+from .rows import Splits
 from .values import ValueTable
 
 

@@ -13,9 +13,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .column import Column, Rows
+from .column import Column
 from .jit import GOLDEN, kernel, order_key
 from .memory import blank
+from .rows import Rows
 
 FINE_BINS = 4096
 

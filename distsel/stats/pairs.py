@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .column import STRETCH, Cells, Column
+from .column import Column
 from .jit import kernel, offset
+from .rows import STRETCH, Cells
 
 ROUNDING = 1e-13  # a share of a sum of squares that rounding alone can produce
 

@@ -9,12 +9,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .column import Column, Rows, Splits
+from .column import Column
 from .hashing import Content, Distinct
 from .levels import FINE_BINS, Levels, Slots
+from .memory import remembered
 from .moments import Moments
 from .pairs import PairMoments
-from .sampling import Glimpse
+from .rows import Rows, Splits
+from .sampling import Glimpse, spread_sample
 from .values import ValueTable
 
 # What a statistic can ask of a reading:
@@ -50,10 +52,16 @@ class Setting:
     regression: bool = False
     splits: Splits = field(default_factory=Splits.none)
     glimpsed: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # the positions of sampled rows
-    paired: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # more of them, for neighbours
+    n_rows: int = 0
+    n_paired: int = 0
     seed: int = 0
     inflation: float = 1.0  # of the target's variance, by groups
     glimpsed_groups: np.ndarray | None = None
+
+    @remembered
+    def paired(self) -> np.ndarray:
+        """The positions of a larger sample, for neighbours."""
+        return spread_sample(self.n_rows, self.n_paired, self.seed)
 
     @property
     def level_limit(self) -> int:

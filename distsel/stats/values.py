@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from .column import Column, Rows
+from .column import Column
 from .jit import kernel, order_key
 from .memory import blank, remembered
 from .moments import Moments
+from .rows import Rows
 
 MOST_BINS = 32
 STRETCH = 512

@@ -13,10 +13,10 @@ import pandas as pd
 from ..engine.study import Study
 from ..stats.models.search import Curve, standard_error
 from ..stats.tails import corrected
-from . import warnings
 from .base import Drop, Outcome, Step, by_feature
+from .pitfalls import warn_of_pitfalls
 from .ranking import KeepBest
-from .wrappers import curve_table
+from .searches import curve_table
 
 if TYPE_CHECKING:
     from ..engine.boosted import Eliminations
@@ -131,7 +131,7 @@ class BoostedTrees(Step):
         chosen = final.subsets[contest.choice - len(contest.sizes) - 2 if self.k else -1]
         details = _details(contest, final, chosen)
         if signal:
-            warnings.after_trees(study, contest.runs, contest.nesting, details, contest.sizes, contest.agreement())
+            warn_of_pitfalls(study, contest.runs, contest.nesting, details, contest.sizes, contest.agreement())
         dropped, kept = self._verdicts(contest, details, signal)
         curve = Curve(np.array(contest.sizes), contest.scores(contest.nesting.choosing)[: len(contest.sizes)])
         evidence = _evidence(contest, judged, signal, len(names) - len(dropped.keys() - set(study.options.keep)))

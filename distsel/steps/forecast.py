@@ -18,7 +18,7 @@ from ..engine.summaries import WHOLE_COLUMN_BYTES
 from ..engine.survey import survey
 from ..stats.linear.gram import Encoding
 from .boosted import BoostedTrees
-from .linear import Lasso
+from .lasso import Lasso
 from .recipes import Recipe
 from .redundancy import DropCorrelated
 
@@ -56,11 +56,11 @@ def forecast(study: Study, recipe: Recipe) -> pd.DataFrame:
     assert isinstance(runner, DryRunner)
     bytes_per_cell = study.source.n_bytes / (study.n_rows * len(study.source.fields))
     for label, build, bytes_per_row in _passes(study, recipe):
-        runner.reads.clear()
+        runner.planned.clear()
         with contextlib.suppress(Planned):
             build()
-        if runner.reads:
-            rows[label] = tally(runner.reads, study.plan, bytes_per_cell, bytes_per_row)
+        if runner.planned:
+            rows[label] = tally(runner.planned, study.plan, bytes_per_cell, bytes_per_row)
     table = pd.DataFrame.from_dict(rows, "index").rename_axis("pass")
     table.attrs.update(n_rows=study.n_rows, n_candidates=len(study.candidates), threads=runner.threads)
     return table

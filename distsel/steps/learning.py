@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ..engine.study import Study
-from ..errors import few, require, unknown
+from ..errors import DistselError, few, require, unknown
 from ..options import as_names, is_count
+from .base import by_feature
 
 if TYPE_CHECKING:
     from ..stats.models.estimators import Learner
@@ -51,7 +52,7 @@ def model_scores(study: Study, names: Sequence[str], estimator: Any, scoring: An
         f"the estimator failed ({failure})" if failure else "the scorer gave NaN" if np.isnan(score) else None
         for failure, score in zip(failures, scores)
     ]
-    return pd.DataFrame({"model_score": scores, "reason": reasons}, pd.Index(names, name="feature", dtype=str))
+    return by_feature(names, model_score=scores, reason=reasons)
 
 
 def _checked_sets(sets: Mapping[str, Any], known: Sequence[str], what: str) -> dict[str, tuple[str, ...]]:
@@ -95,8 +96,7 @@ def permutation_importance(
     losses = models.losses(
         learner, sorted(models.features(inputs)), list(map(models.features, shuffled.values())), n_repeats, fitted
     )
-    table = {"importance_mean": losses.mean(axis=1), "importance_std": losses.std(axis=1)}
-    return pd.DataFrame(table, pd.Index(shuffled, name="feature", dtype=str))
+    return by_feature(list(shuffled), importance_mean=losses.mean(axis=1), importance_std=losses.std(axis=1))
 
 
 def compare(study: Study, subsets: Mapping[str, Any], estimator: Any) -> pd.DataFrame:
@@ -109,7 +109,7 @@ def compare(study: Study, subsets: Mapping[str, Any], estimator: Any) -> pd.Data
     trials = models.trials("Fitting subsets", learner, list(map(models.features, chosen.values())))
     for label, of_subset in zip(chosen, trials):
         for failure in filter(None, (trial.failure for trial in of_subset)):
-            require(False, f"The estimator failed on the subset {label!r}: {failure}")
+            raise DistselError(f"The estimator failed on the subset {label!r}: {failure}")
     scores, seconds = np.array([[trial[:2] for trial in of_subset] for of_subset in trials]).transpose(2, 0, 1)
     table = {
         "n_features": list(map(len, chosen.values())),

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..engine.study import Study
-from ..results.selection import strongest_first
+from ..results.record import strongest_first
 from ..stats.sampling import standard_ranks
 from .base import by_feature
 

@@ -10,14 +10,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..data.listing import reading
+from ..data.failures import reading
 from ..errors import DistselError, require, unknown
-from . import boosted, derive, filters, linear, ranking, redundancy, tables, warnings, wrappers
+from . import boosted, derive, filters, importance, lasso, linear, ranking, redundancy, searches, tables, warnings
 from .base import Step
 
 STEPS = {
     name: value
-    for module in (filters, redundancy, tables, ranking, linear, wrappers, boosted, warnings, derive)
+    for module in (filters, redundancy, tables, ranking, linear, lasso, importance, searches, boosted, warnings, derive)
     for name, value in vars(module).items()
     if isinstance(value, type) and issubclass(value, Step) and value is not Step and not name.startswith("_")
 }

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..column import Cells, Column, Rows
+from ..column import Column
 from ..comoments import BUFFER_CELLS, centre
 from ..jit import kernel, offset
 from ..memory import blank
+from ..rows import Cells, Rows
 
 
 @kernel

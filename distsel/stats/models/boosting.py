@@ -180,7 +180,7 @@ class Trees(BaseEstimator):
             "deterministic": True,
             "metric": "none",
             "seed": self.seed,
-            "num_threads": 1,  # tasks fill the cores, and OpenMP slows to a crawl when it must shape.share one
+            "num_threads": 1,  # tasks fill the cores, and OpenMP slows to a crawl when it must share one
             "verbose": -1,
         }
         booster = lightgbm.train(

@@ -9,8 +9,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..column import Splits
 from ..findings import NAMED_LEVELS
+from ..rows import Splits
 
 # raw: the user's own columns, and bare: the same as an array. filled: standardised numbers and 0/1 levels;
 # gappy: the same with NaN left in, and unscaled: the same with the numbers as they are.

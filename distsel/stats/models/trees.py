@@ -13,7 +13,7 @@ import numpy as np
 
 from ..jit import kernel, scalar
 
-LEFT, RIGHT, FEATURE, GROUP, MISSING_RIGHT, IS_SPLIT = range(6)  # a node's fields
+FEATURE, GROUP, MISSING_RIGHT, IS_SPLIT = range(2, 6)  # a node's fields, after its left and right child
 NODE, ROW, DONOR, SHUFFLED, CELL, OLD_LEAF = range(6)  # a detour's fields
 NO_GROUP = 2**32 - 1
 QUEUE = 512

@@ -1,9 +1,8 @@
-"""Steps that judge columns together, by fitting an estimator."""
+"""Steps that search among subsets of columns, one column at a time."""
 
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,89 +15,17 @@ from ..engine.linear import LINEAR_STATISTICS
 from ..engine.study import Study
 from ..errors import require
 from ..stats.linear.least_squares import LeastSquares
-from ..stats.metrics import TIE, best_first
 from ..stats.models import search
 from ..stats.models.search import Curve
-from .base import Drop, Outcome, Step, best_k, by_feature
-from .learning import learner_of, permutation_importance
+from .base import Drop, Outcome, Step, by_feature
+from .learning import learner_of
 
-RELATIVE_THRESHOLD = re.compile(r"(?:(\d*\.?\d+)\s*\*\s*)?(mean|median)")
 FORWARD_PATIENCE = 10
 
 
 def curve_table(curve: Curve) -> pd.DataFrame:
     table = {"score": curve.scores.mean(axis=1), "score_se": search.standard_error(curve.scores)}
     return pd.DataFrame(table, pd.Index(curve.sizes, name="n_features")).sort_index()
-
-
-@dataclass(frozen=True)
-class FromModel(Step):
-    """Keep the columns whose importance in one fit is at least `threshold`: a number, "mean", "median" or "0.5*mean".
-
-    By default that is the mean or, for a model with an L1 penalty, anything but zero.
-    """
-
-    estimator: Any
-    threshold: float | str | None = None
-
-    def __post_init__(self) -> None:
-        if not (isinstance(self.threshold, str) and RELATIVE_THRESHOLD.fullmatch(self.threshold)):
-            self.require_range("threshold", -math.inf, math.inf, optional=True)
-
-    def check(self, study: Study) -> None:
-        learner_of(study, self.estimator)
-
-    def _limit(self, weights: np.ndarray) -> float:
-        last = self.estimator[-1] if hasattr(self.estimator, "steps") else self.estimator
-        sparse = (
-            "Lasso" in type(last).__name__ or getattr(last, "penalty", "") == "l1" or getattr(last, "l1_ratio", 0) == 1
-        )
-        threshold = (
-            (1e-5 * min(weights.max(), 1) or 1e-5 if sparse else "mean") if self.threshold is None else self.threshold
-        )
-        match = RELATIVE_THRESHOLD.fullmatch(str(threshold))
-        return float(match[1] or 1) * getattr(np, match[2])(weights) if match else float(threshold)
-
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        learner, models = learner_of(study, self.estimator), study.models(names)
-        job = {"features": models.features(names), "split": None, "norm": 1}
-        weights = models.each("Fitting the estimator", learner.form, learner.weights, [job])[0][0]
-        limit, details = self._limit(weights), by_feature(names, importance=weights)
-        kept = {name: f"importance {weight:.3g}" for name, weight in zip(names, weights)}
-        weak = details.index[weights < limit - TIE * abs(limit)]
-        return Outcome(
-            {name: Drop(f"{kept[name]} is below the threshold {limit:.3g}") for name in weak}, kept, details, details
-        )
-
-
-@dataclass(frozen=True)
-class Permutation(Step):
-    """Keep the `k` columns whose shuffling costs most on held-out rows; without `k`, all that clearly cost any."""
-
-    estimator: Any
-    k: int | None = None
-    n_repeats: int = 5
-
-    def __post_init__(self) -> None:
-        self.require_count("k", optional=True)
-        self.require_count("n_repeats")
-
-    def check(self, study: Study) -> None:
-        learner_of(study, self.estimator)
-
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        table = permutation_importance(study, self.estimator, names, self.n_repeats, {}, refit=True)
-        mean = table["importance_mean"]
-        ranked = [names[at] for at in best_first(mean.to_numpy(), np.zeros(len(names)), floor=1e-12)]
-        chosen = best_k(study, ranked, names, self.k) if self.k else set(table.index[mean > table["importance_std"]])
-        kept = {
-            name: f"shuffling it costs {mean[name]:.3g}, rank {rank:,} of {len(names):,}"
-            for rank, name in enumerate(ranked, 1)
-        }
-        rule = f"outside the best {self.k:,}" if self.k else "no more than chance"
-        return Outcome(
-            {name: Drop(f"{kept[name]}: {rule}") for name in names if name not in chosen}, kept, table, table
-        )
 
 
 @dataclass(frozen=True)
