@@ -1,60 +1,69 @@
-"""Time distsel beside its peers and print a Markdown table. Exits with 1 if a contender fails or answers differ."""
+"""Time distsel beside its peers and print Markdown tables. Exits with 1 if a contender fails or answers differ."""
 
 from __future__ import annotations
 
 import argparse
 import dataclasses
+import re
 import sys
 import tempfile
 from pathlib import Path
 
 from benchmarks.jobs import JOBS
-from benchmarks.peers import CORES
-from benchmarks.report import HEADER, LEGEND, Bench
+from benchmarks.report import HEADER, Bench
 from benchmarks.workloads import WORKLOADS, prepare
 
 
 def _parse(argv: list[str] | None) -> argparse.Namespace:
-    everyone = {each.name for job in JOBS.values() for each in (*job.ours, *job.peers, job.floor) if each}
+    names = list(dict.fromkeys(job.name for job in JOBS))
+    everyone = {each.name for job in JOBS for workload in job.workloads for each in job.contenders(workload)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)} (default: all)")
+    add("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(map(repr, names))} (default: all)")
     add("--workload", action="append", choices=WORKLOADS, help="may be repeated (default: all)")
     add("--scale", type=float, default=1.0, metavar="F", help="multiply the number of rows; targets apply only at 1")
     add("--data", type=Path, default=Path(tempfile.gettempdir(), "distsel-benchmarks"), metavar="DIR")
-    add("--only", action="append", default=[], choices=sorted(everyone), help="a contender; may be repeated")
-    add("--skip", action="append", default=[], choices=sorted(everyone), help="a contender to leave out")
-    add("--repeat", type=int, default=1, metavar="N", help="report the best of N runs, or of those that fill 15 s")
+    add("--skip", action="append", default=[], choices=sorted(everyone), metavar="NAME", help="a peer or an interface")
+    add("--repeat", type=int, default=3, metavar="N", help="report the best of N runs, or of those that fill 5 s")
+    add("--write", type=Path, metavar="PAGE", help="put each table between its workload's marks in this page")
     args = parser.parse_args(argv)
-    if unknown := [name for name in args.jobs if name not in JOBS]:
-        parser.error(f"there is no job {unknown[0]!r}; choose from {', '.join(JOBS)}")
+    if unknown := [name for name in args.jobs if name not in names]:
+        parser.error(f"there is no job {unknown[0]!r}; choose from {', '.join(map(repr, names))}")
     if args.repeat < 1 or args.scale <= 0:
         parser.error("--repeat and --scale must be positive")
-    args.only = [name for name in args.only or everyone if name not in args.skip]
+    if args.write and (args.jobs or args.skip or args.scale != 1):
+        parser.error("--write takes whole tables, so leave out jobs, --skip and --scale")
+    args.jobs, args.only = args.jobs or names, everyone.difference(args.skip)
     return args
+
+
+def with_table(page: str, workload: str, table: str) -> str:
+    marked = rf"(?<=<!-- {workload} -->\n).*?(?=<!-- /{workload} -->)"
+    page, found = re.subn(marked, lambda _: table, page, flags=re.DOTALL)
+    if not found:
+        raise SystemExit(f"The page has no <!-- {workload} --> and <!-- /{workload} --> lines; add them.")
+    return page
 
 
 def main(argv: list[str] | None = None) -> int:
     args = _parse(argv)
     failed = False
     for name in args.workload or WORKLOADS:
-        jobs = [JOBS[job] for job in args.jobs or JOBS if name in JOBS[job].workloads]
+        jobs = [job for job in JOBS if job.name in args.jobs and name in job.workloads]
         if not jobs:
             continue
         workload = WORKLOADS[name].scaled(args.scale)
         # The same kinds of column as the real run, so that the same kernels get compiled.
-        warm_up = prepare(
-            dataclasses.replace(workload, rows=workload.warm_up_rows, columns=min(workload.columns, 300)), args.data
-        )
-        label = name if args.scale == 1 else f"{name}, scaled"
-        bench = Bench(label, prepare(workload, args.data), warm_up, args.repeat, args.only)
-        rows = [row for job in jobs for row in bench.rows(job)]
-        print(f"### {label}: {workload.rows:,} × {workload.columns:,}, {CORES} cores, best of up to {args.repeat}\n")
-        for row in (HEADER, ("---",) * len(HEADER), *rows):
-            print(f"| {' | '.join(row)} |")
-        print(flush=True)
+        tiny = dataclasses.replace(workload, rows=workload.warm_up_rows, columns=min(workload.columns, 300))
+        bench = Bench(name if args.scale == 1 else f"{name}, scaled", prepare(workload, args.data), args.only)
+        bench.run(jobs, prepare(tiny, args.data), args.repeat)
+        rows = [HEADER, ("---",) * len(HEADER), *map(bench.row, jobs)]
+        used = [column for column in zip(*rows) if any(column[2:])]
+        table = "".join(f"| {' | '.join(row)} |\n" for row in zip(*used))
+        print(f"### {bench.workload}: {workload.rows:,} × {workload.columns:,}\n\n{table}", flush=True)
+        if args.write:
+            args.write.write_text(with_table(args.write.read_text("utf-8"), name, table), "utf-8")
         failed |= bench.failed
-    print(LEGEND)
     return int(failed)
 
 

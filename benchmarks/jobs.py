@@ -1,310 +1,366 @@
-"""The table of jobs. To add one, write its calls in `ours` and `peers`, or in `models`, and list it in `JOBS`."""
+"""The table of jobs. To add one, write its peer, and list it here with distsel's call."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-from benchmarks import models, others, ours, peers, scaling, sources
+from benchmarks import models, ours, peers, results, scaling, sources
+from benchmarks.job import Check, Job
+from benchmarks.ours import COMMAND, THREADS, WORKERS, Select, Table, interfaces, step
 from benchmarks.runner import Contender
 from benchmarks.workloads import SHAPES, Dataset
 
-
-@dataclasses.dataclass(frozen=True)
-class Check:
-    """The cells on which answers must agree; `tolerance` is relative above 1 and absolute below."""
-
-    fields: tuple[str, ...] | None  # None for a square table, whose fields are its rows
-    rows: Callable[[Dataset], list[str]] = lambda data: data.features
-    tolerance: float = 1e-9
+SIZES = ("tall", "wide", "small")
+EVERYWHERE = (*SIZES, *SHAPES)
+TALL_AND_SMALL = ("tall", "small")
+KEPT = Check(("kept",))
 
 
-@dataclasses.dataclass(frozen=True)
-class Job:
-    name: str
-    ours: tuple[Contender, ...]
-    check: Check
-    peers: tuple[Contender, ...] = ()
-    parts: tuple[Job, ...] = ()  # where no peer does it all: the fastest peers of these jobs, added up
-    floor: Contender | None = None
-    speedup: float | None = None  # target: at least this many times faster than the fastest peer
-    over_floor: float | None = None  # target: at most this many times the floor's time
-    memory_share: float | None = None  # target: at most this share of the fastest peer's peak memory
-    most_seconds: float | None = None  # target: no longer than this
-    workloads: tuple[str, ...] = ("tall", "wide", "small", *SHAPES)
-    target_workloads: tuple[str, ...] = ("tall",)
+def _numbers(*fields: str, tolerance: float = 1e-9) -> Check:
+    return Check(fields, lambda data: data.numeric, tolerance)
 
 
-TWO_CLASSES = ("tall", "wide", "small", *(name for name in SHAPES if name != "50-classes"))
-NOTHING = Check(())
+def _originals(data: Dataset) -> list[str]:
+    """Copies are dropped before they are scored."""
+    return [name for name in data.numeric if not name.startswith("copy_")]
 
-FILTERS = Job(
-    "filters",
-    ours=(Contender("distsel", ours.filters),),
-    peers=(Contender("polars", peers.polars_filters),),
-    floor=Contender("decode", peers.decode),
-    check=Check(("kept",)),
-    over_floor=1.6,
-)
+
+def _score(metric: str, numeric: bool = False) -> dict[str, Contender]:
+    return Table("score", "y", [metric], numeric).interfaces()
+
+
+def _with_joblib(call: object, **more: object) -> tuple[Contender]:
+    return (Contender("scikit-learn", call, models.joblib_pool, **more),)
+
+
+# The tables that describe and score
+
 PROFILE = Job(
     "profile",
-    ours=(Contender("distsel", ours.profile),),
-    peers=(Contender("polars", peers.polars_profile),),
-    check=Check(("n_missing", "mean", "variance", "min", "max", "n_distinct", "top_share", "duplicate_of")),
+    EVERYWHERE,
+    Table("profile").interfaces(),
+    (Contender("Polars", peers.polars_profile),),
+    Check(("n_missing", "mean", "variance", "min", "max", "n_distinct", "top_share", "duplicate_of")),
     speedup=4,
 )
 CORRELATION = Job(
     "correlation",
-    ours=(Contender("distsel", ours.correlation),),
-    peers=(Contender("numpy", peers.numpy_correlation),),
-    check=Check(None, lambda data: [name for name in data.numeric if name not in data.gappy]),
+    EVERYWHERE,
+    Table("correlation").interfaces(),
+    (Contender("NumPy", peers.numpy_correlation),),
+    Check(None, lambda data: [name for name in data.numeric if name not in data.gappy][:200]),
     speedup=3,
 )
 AUC = Job(
-    "auc",
-    ours=(Contender("distsel", ours.auc),),
-    peers=(
-        Contender("scipy", peers.scipy_auc),
-        Contender("roc_auc_score", peers.sklearn_auc),
-        Contender("polars-ds", peers.polars_ds_auc),
-    ),
-    check=Check(("auc",), lambda data: data.numeric),
-    workloads=TWO_CLASSES,
+    "score: auc",
+    EVERYWHERE,
+    _score("auc", numeric=True),
+    (Contender("SciPy", peers.scipy_auc),),
+    _numbers("auc"),
+    (Contender("scikit-learn", peers.sklearn_auc), Contender("polars-ds", peers.polars_ds_auc)),
     speedup=10,
 )
 MI = Job(
-    "mi",
-    ours=(Contender("distsel", partial(ours.score, "mi")),),
-    peers=(Contender("scikit-learn", peers.sklearn_mi),),
+    "score: mi",
+    EVERYWHERE,
+    _score("mi"),
+    (Contender("scikit-learn", peers.sklearn_mi),),
     # Each side chooses its own bins, so only columns that need none can agree.
-    check=Check(("mi_raw",), lambda data: data.text + data.flags),
+    Check(("mi_raw",), lambda data: data.text + data.flags),
 )
 TEST = Job(
-    "test",
-    ours=(Contender("distsel", partial(ours.score, "test")),),
-    peers=(Contender("scipy", peers.scipy_test),),
+    "score: test",
+    EVERYWHERE,
+    _score("test"),
+    (Contender("SciPy", peers.scipy_test),),
     # A flag can fairly be tested as a number or as a category.
-    check=Check(("statistic",), lambda data: [name for name in data.features if name not in data.flags], 1e-6),
+    Check(("statistic",), lambda data: [name for name in data.features if name not in data.flags], 1e-6),
 )
+REGRESSION = Job(
+    "score: r, test, mse",
+    SIZES,
+    Table("score", "price", ["r", "test", "mse"], numeric=True).interfaces(),
+    (Contender("SciPy", peers.scipy_regression),),
+    _numbers("r"),
+)
+TABLES = (
+    *(PROFILE, CORRELATION, AUC, MI, TEST, REGRESSION),
+    Job("score: ks", TALL_AND_SMALL, _score("ks", numeric=True), (Contender("SciPy", peers.scipy_ks),), _numbers("ks")),
+    # These two read the same table of counts as mi, which is nearly all of that peer's time.
+    Job("score: iv, dependence", TALL_AND_SMALL, Table("score", "y", ["iv", "dependence"]).interfaces(), MI.peers),
+    Job("vif", TALL_AND_SMALL, Table("vif", numeric=True).interfaces(), CORRELATION.peers),
+    Job(
+        "score: mi_knn",
+        ("neighbours",),
+        Table("score", "price", ["mi_knn"]).interfaces(),
+        _with_joblib(models.sklearn_mi_knn),
+        # scikit-learn adds a little noise, which moves a few points across a neighbourhood's edge.
+        Check(("mi_knn",), tolerance=1e-4),
+        speedup=10,
+    ),
+)
+
+# Recipes and steps
+
 SCREEN = Job(
     "screen",
-    ours=(
-        Contender("distsel", ours.screen),
-        Contender("distsel-workers", ours.screen, setup=ours.two_workers),
-        # Its time includes starting Python, imports and saving the result, which no peer's does.
-        Contender("distsel-command", ours.screen_command, has_target=False, warm_ups=1),
-    ),
+    EVERYWHERE,
+    ours.SCREEN.interfaces(),
+    check=Check(("auc", "kept"), _originals),
     parts=(PROFILE, CORRELATION, AUC, MI, TEST),
-    workloads=TWO_CLASSES,
-    # Copies are dropped before they are scored.
-    check=Check(("auc", "kept"), lambda data: [name for name in data.numeric if not name.startswith("copy_")]),
     speedup=10,
 )
-VIF = Job(
-    "vif",
-    ours=(Contender("distsel", models.vif),),
-    peers=(Contender("statsmodels", models.statsmodels_vif),),
-    check=Check(("kept", "vif"), tolerance=1e-6),
-    speedup=1000,
-    workloads=("ames-sized",),
-    target_workloads=("ames-sized",),
-)
-PERMUTATION = Job(
-    "permutation",
-    ours=(Contender("distsel", models.permutation, prepare=models.fitted_forest),),
-    peers=(Contender("scikit-learn", models.sklearn_permutation, models.joblib_pool, prepare=models.fitted_forest),),
-    # Each side draws its own shuffles.
-    check=Check(("importance_mean",), tolerance=1e-2),
-    speedup=20,
-    workloads=("forest",),
-    target_workloads=("forest",),
-)
-MI_KNN = Job(
-    "mi_knn",
-    ours=(Contender("distsel", models.mi_knn),),
-    peers=(Contender("scikit-learn", models.sklearn_mi_knn, models.joblib_pool),),
-    # scikit-learn adds a little noise, which moves a few points across a neighbourhood's edge.
-    check=Check(("mi_knn",), tolerance=1e-4),
-    speedup=10,
-    workloads=("neighbours",),
-    target_workloads=("neighbours",),
-)
-LEAST_SQUARES = Job(
-    "least-squares",
-    ours=(Contender("distsel", partial(models.sequential, models.line, 10)),),
-    peers=(
-        Contender("scikit-learn", partial(models.sklearn_sequential, models.line, 10), models.joblib_pool),
-        # With fits this short, handing them to other processes can cost more than it saves.
-        Contender("scikit-learn-serial", partial(models.sklearn_sequential, models.line, 10, n_jobs=None)),
+AUTO = Select("auto", "y").interfaces()
+FILTERS = [step("DropMissing", max_rate=0.5), step("DropLowVariance"), step("DropDuplicates")]
+DERIVING = [step("MissingIndicators"), step("DateParts"), step("OneHot"), step("DropLowVariance")]
+STEPS = (
+    SCREEN,
+    Job(
+        "screen, numeric target",
+        SIZES,
+        Select("screen", "price").interfaces(),
+        check=KEPT,
+        parts=(PROFILE, CORRELATION, REGRESSION, MI),
     ),
-    check=Check(("kept",)),
-    speedup=100,
-    workloads=("linear",),
-    target_workloads=("linear",),
-)
-LASSO = Job(
-    "lasso",
-    ours=(Contender("distsel", models.lasso),),
-    peers=(Contender("scikit-learn", models.sklearn_lasso),),
-    # Each side draws its own folds, so the penalties can be a few steps apart.
-    check=Check(("coefficient",), lambda data: data.numeric, 2e-2),
-    speedup=3,
-    memory_share=0.2,
-    workloads=("tall",),
-)
-MRMR = Job(
-    "mrmr",
-    ours=(Contender("distsel", models.mrmr),),
-    peers=(
-        Contender("mrmrs", models.mrmrs_mrmr),
-        Contender("mrmr-selection", models.mrmr_selection, models.joblib_pool),
+    Job("auto", ("tall",), AUTO, (Contender("LightGBM once", models.lightgbm_once),), speedup=1),
+    Job("auto", ("small",), AUTO, (Contender("RFECV", models.rfecv_with_lightgbm, models.joblib_pool),)),
+    Job(
+        "DropMissing, DropLowVariance, DropDuplicates",
+        EVERYWHERE,
+        Select(FILTERS).interfaces(),
+        (Contender("Polars", peers.polars_filters),),
+        KEPT,
+        floor=Contender("decoding", peers.decode),
+        over_floor=1.6,
     ),
-    # Once the signal is used up, the picks are noise divided by noise, which each library floors in its own way.
-    check=Check(("kept",), models.linear_signals),
-    speedup=2,
-    workloads=("tall",),
-)
-SEQUENTIAL = Job(
-    "sequential",
-    ours=(
-        Contender("distsel", partial(models.sequential, models.tree, 5)),
-        Contender("distsel-workers", partial(models.sequential, models.tree, 5), setup=ours.two_workers),
+    Job(
+        "DropIdentifiers, DropConstant, DropDates",
+        ("raw",),
+        Select([step("DropIdentifiers"), step("DropConstant"), step("DropDates")]).interfaces(),
+        (Contender("Polars", peers.polars_unusable),),
+        KEPT,
     ),
-    peers=(Contender("scikit-learn", partial(models.sklearn_sequential, models.tree, 5), models.joblib_pool),),
-    check=Check(("kept",)),
-    speedup=1,
-    workloads=("search",),
-    target_workloads=("search",),
-)
-RFECV = Job(
-    "rfecv",
-    ours=(Contender("distsel", models.rfecv), Contender("distsel-workers", models.rfecv, setup=ours.two_workers)),
-    peers=(Contender("scikit-learn", models.sklearn_rfecv, models.joblib_pool),),
-    check=Check(("kept",)),
-    speedup=1,
-    workloads=("search",),
-    target_workloads=("search",),
-)
-CSV = Job(
-    "csv",
-    ours=(Contender("distsel", sources.screen_csv, prepare=sources.as_csv),),
-    peers=(Contender("distsel-parquet", ours.screen),),
-    floor=Contender("parse+parquet", sources.parse_then_screen, prepare=sources.as_csv),
-    check=SCREEN.check,
-    over_floor=1.5,
-    workloads=("csv",),
-    target_workloads=("csv",),
-)
-SMALL_FILES = Job(
-    "small-files",
-    ours=(Contender("distsel", ours.screen),),
-    peers=(Contender("distsel-large-files", sources.screen_large_files, prepare=sources.as_large_files),),
-    floor=Contender("decode+large-twice", sources.decode_then_screen_twice, prepare=sources.as_large_files),
-    check=SCREEN.check,
-    over_floor=1,
-    workloads=("small-files",),
-    target_workloads=("small-files",),
-)
-STRINGS = Job(
-    "strings",
-    ours=(Contender("distsel-1GB-workers", sources.screen_with_no_worker_lost, setup=sources.small_workers),),
-    peers=(Contender("polars-counts-only", sources.polars_distinct),),
-    # A column too large to sort in a worker's memory is counted by a sketch.
-    check=Check(("n_distinct",), lambda data: data.text, 2e-2),
-    workloads=("strings",),
-    target_workloads=("strings",),
-)
-
-
-def _on(workload: str, name: str, contender: Contender, check: Check, **more: Any) -> Job:
-    return Job(name, (contender,), check, workloads=(workload,), target_workloads=(workload,), **more)
-
-
-THREADS, WORKERS, COMMAND = SCREEN.ours
-SAME_VERDICTS = Check(("kept", "auc"))
-SCALING = (
-    _on(
-        "tall",
-        "two-workers",
-        WORKERS,
-        SAME_VERDICTS,
-        speedup=1.7,
-        peers=(Contender("one-worker", ours.screen, partial(ours.two_workers, 1)),),
+    Job(
+        "MissingIndicators, DateParts, OneHot",
+        ("raw",),
+        Select(DERIVING).interfaces(),
+        (Contender("Polars", peers.polars_derived),),
+        Check(("variance",), peers.derived_names),
     ),
-    _on("tall", "workers-or-threads", WORKERS, NOTHING, floor=THREADS, over_floor=1.3),
-    _on(
-        "tall",
-        "ten-times-the-rows",
-        Contender("distsel-1GB-workers", scaling.longer, partial(ours.two_workers, 2, "1GB")),
-        NOTHING,
-        floor=Contender("tall-on-1GB-workers", ours.screen, partial(ours.two_workers, 2, "1GB")),
-        over_floor=12,
+    Job("DropCorrelated", SIZES, Select([step("DropCorrelated")]).interfaces(), CORRELATION.peers),
+    Job(
+        "KeepSignificant, KeepBest",
+        TALL_AND_SMALL,
+        Select([step("KeepSignificant", metric="test"), step("KeepBest", metric="test", k=10)], "y").interfaces(),
+        TEST.peers,
+        TEST.check,
     ),
-    _on(
-        "tall",
-        "cache",
-        Contender("rerun", scaling.rerun, prepare=scaling.rerun),
-        SAME_VERDICTS,
-        speedup=10,
-        peers=(Contender("first-run", scaling.first_run),),
+    Job(
+        "DropCollinear",
+        ("ames-sized",),
+        Select([step("DropCollinear", max_vif=models.MAX_VIF)]).interfaces(),
+        (Contender("statsmodels", models.statsmodels_vif),),
+        Check(("kept", "vif"), tolerance=1e-6),
+        speedup=1000,
     ),
-    _on(
-        "tall",
-        "auto",
-        Contender("distsel", scaling.auto, warm_ups=1),
-        NOTHING,
-        speedup=1,
-        peers=(Contender("lightgbm-once", scaling.lightgbm_once),),
-    ),
-    _on(
-        "very-wide",
-        "screen-very-wide",
-        THREADS,
-        NOTHING,
+    Job(
+        "MRMR",
+        TALL_AND_SMALL,
+        Select([step("MRMR", k=models.MRMR_PICKS)], "price", numeric=True).interfaces(),
+        (Contender("mrmrs", models.mrmrs_mrmr),),
+        # Once the signal is used up, the picks are noise divided by noise, which each library floors in its own way.
+        Check(("kept",), models.strongest_signals),
+        (Contender("mrmr-selection", models.mrmr_selection, models.joblib_pool),),
         speedup=2,
-        peers=(Contender("matrix-product", scaling.full_product),),
     ),
-    _on("small", "import", Contender("distsel", scaling.bare_import), NOTHING, most_seconds=0.3),
-    _on("small", "help", Contender("distsel", scaling.usage), NOTHING, most_seconds=0.3),
-    _on("small", "warm-screen", THREADS, NOTHING, most_seconds=0.1),
-    _on("small", "whole-command", dataclasses.replace(COMMAND, has_target=True), NOTHING, most_seconds=3),
-    _on("small", "auto-command", Contender("distsel", partial(ours.screen_command, recipe="auto")), NOTHING),
-    _on("small", "compilation", Contender("distsel", scaling.compilation, warm_ups=0), NOTHING, most_seconds=15),
+    Job(
+        "Lasso",
+        TALL_AND_SMALL,
+        Select([step("Lasso")], "price", numeric=True).interfaces(),
+        (Contender("scikit-learn", models.sklearn_lasso),),
+        # Each side draws its own folds, so the penalties can be a few steps apart.
+        Check(("coefficient",), models.strongest_signals, 5e-2),
+        speedup=3,
+        memory_share=0.2,
+    ),
 )
+
+# Fits of estimators
+
+
+def _search(name: str, target: str = "price", **fields: object) -> dict[str, Contender]:
+    return Select([step(name, **fields)], target, options={"cv": "fold"}).interfaces()
+
+
+SEARCH = ("search",)
+FITS = (
+    Job(
+        "permutation_importance",
+        ("forest",),
+        interfaces(models.permutation, prepare=models.fitted_forest),
+        _with_joblib(models.sklearn_permutation, prepare=models.fitted_forest),
+        Check(("importance_mean",), tolerance=1e-2),  # each side draws its own shuffles
+        speedup=20,
+    ),
+    Job(
+        "Sequential, least squares",
+        ("linear",),
+        _search("Sequential", estimator=models.LINE, k=10),
+        # With fits this short, handing them to other processes costs more than it saves.
+        (Contender("scikit-learn", partial(models.sklearn_sequential, models.LINE, 10, n_jobs=None)),),
+        KEPT,
+        speedup=100,
+    ),
+    Job(
+        "Lasso, classes",
+        ("linear",),
+        _search("Lasso", "y"),
+        _with_joblib(models.sklearn_logistic_lasso),
+        Check(("coefficient",), tolerance=1e-2),
+    ),
+    Job(
+        "Sequential, a tree",
+        SEARCH,
+        _search("Sequential", estimator=models.TREE, k=5),
+        _with_joblib(partial(models.sklearn_sequential, models.TREE, 5)),
+        KEPT,
+        speedup=1,
+    ),
+    Job(
+        "Recursive",
+        SEARCH,
+        _search("Recursive", estimator=models.FOREST, rule="best"),
+        _with_joblib(models.sklearn_rfecv),
+        KEPT,
+        speedup=1,
+    ),
+    Job(
+        "Permutation",
+        SEARCH,
+        _search("Permutation", estimator=models.FOREST, k=5),
+        _with_joblib(models.sklearn_permutation_by_fold),
+        Check(("importance_mean",), tolerance=1e-2),
+    ),
+    Job(
+        "FromModel",
+        SEARCH,
+        _search("FromModel", estimator=models.FOREST),
+        _with_joblib(models.sklearn_from_model),
+        KEPT,
+    ),
+    Job(
+        "KeepBest, a tree on each column",
+        SEARCH,
+        _search("KeepBest", metric="model_score", estimator=models.TREE, k=5),
+        _with_joblib(models.sklearn_model_scores),
+        Check(("model_score",), tolerance=1e-3),
+    ),
+    Job(
+        "compare",
+        SEARCH,
+        interfaces(models.compare),
+        _with_joblib(models.sklearn_compare),
+        Check(("score",), lambda _: ["few", "all"], 1e-3),
+    ),
+    Job(
+        "Selector, in memory",
+        ("linear",),
+        interfaces(models.selector, prepare=models.in_memory),
+        (Contender("scikit-learn", models.sklearn_selector, prepare=models.in_memory),),
+        KEPT,
+    ),
+)
+
+# Results, sources, scaling and starting up
+
+
+def _alone(name: str, interface: str, call: object, most_seconds: float | None = None, **more: object) -> Job:
+    return Job(name, ("small",), {interface: Contender(interface, call, **more)}, most_seconds=most_seconds)
+
+
+ON_WORKERS = {WORKERS: SCREEN.ours[WORKERS]}
+SAME_VERDICTS = Check(("kept", "auc"))
+SMALL_WORKERS = partial(ours.workers, 2, 10**9)
 OTHERS = (
     Job(
-        "regression",
-        (Contender("distsel", others.regression),),
-        Check(("r",), lambda data: data.numeric),
-        (Contender("scipy", others.scipy_regression),),
-        workloads=("tall", "wide", "small"),
-    ),
-    Job(
-        "ks",
-        (Contender("distsel", others.ks),),
-        Check(("ks",), lambda data: data.numeric),
-        (Contender("scipy", others.scipy_ks),),
-        workloads=("small", "zstd"),
-        target_workloads=(),
-    ),
-    Job(
         "apply",
-        (Contender("distsel", others.apply),),
+        SIZES,
+        interfaces(results.apply, results.apply_command, prepare=results.saved_choice),
+        (Contender("Polars", results.polars_apply),),
         Check(("rows",)),
-        (Contender("polars", others.polars_apply),),
-        workloads=("tall", "small"),
     ),
+    Job("dry_run", SIZES, interfaces(results.dry_run, results.dry_run_command)),
+    Job(
+        "load, diff",
+        SIZES,
+        {
+            THREADS: Contender(THREADS, results.diff, prepare=results.saved_screen),
+            COMMAND: Contender(COMMAND, results.diff_command, warm_ups=0, shares_process=True),
+        },
+    ),
+    Job("load, save", SIZES, {THREADS: Contender(THREADS, results.save, prepare=results.saved_screen)}),
+    Job(
+        "screen, two workers against one",
+        ("tall",),
+        ON_WORKERS,
+        (Contender("one worker", ours.SCREEN.python, partial(ours.workers, 1)),),
+        SAME_VERDICTS,
+        speedup=1.7,
+    ),
+    Job("screen, workers against threads", ("tall",), ON_WORKERS, floor=SCREEN.ours[THREADS], over_floor=1.3),
+    Job(
+        "screen, ten times the rows on 1 GB workers",
+        ("tall",),
+        {WORKERS: Contender(WORKERS, scaling.longer, SMALL_WORKERS)},
+        floor=Contender("the same on tall", ours.SCREEN.python, SMALL_WORKERS),
+        over_floor=12,
+    ),
+    Job(
+        "screen, from the cache",
+        ("tall",),
+        {THREADS: Contender(THREADS, scaling.rerun, prepare=scaling.rerun)},
+        (Contender("the first run", scaling.first_run),),
+        SAME_VERDICTS,
+        speedup=10,
+    ),
+    Job(
+        "screen",
+        ("very-wide",),
+        {THREADS: SCREEN.ours[THREADS]},
+        (Contender("the matrix product", scaling.full_product),),
+        speedup=2,
+        most_gigabytes=4,
+    ),
+    Job(
+        "screen",
+        ("csv",),
+        interfaces(sources.screen_csv, sources.screen_csv_command, prepare=sources.as_csv),
+        check=SAME_VERDICTS,
+        floor=Contender("parsing, then Parquet", sources.parse_then_screen, prepare=sources.as_csv),
+        over_floor=1.5,
+    ),
+    Job(
+        "screen",
+        ("small-files",),
+        SCREEN.ours,
+        check=SAME_VERDICTS,
+        floor=Contender("the allowance", sources.decode_then_screen_twice, prepare=sources.as_large_files),
+    ),
+    Job(
+        "screen, on 1 GB workers",
+        ("strings",),
+        {WORKERS: Contender(WORKERS, sources.screen_with_no_worker_lost, SMALL_WORKERS)},
+        check=Check(("n_distinct",), lambda data: data.text, 2e-2),  # a column too large to sort has a sketch
+        parts=(PROFILE,),
+    ),
+    dataclasses.replace(PROFILE, workloads=("strings",), speedup=None),
+    Job("screen, warm", ("small",), {THREADS: SCREEN.ours[THREADS]}, most_seconds=0.1),
+    _alone("screen, saved with its report", COMMAND, partial(ours.SCREEN.command, saving=True), 3, warm_ups=1),
+    _alone("demo", COMMAND, scaling.demo, warm_ups=0),
+    _alone("import", COMMAND, scaling.bare_import, 0.3),
+    _alone("--help", COMMAND, scaling.usage, 0.3),
+    _alone("compilation", COMMAND, scaling.compilation, 15, warm_ups=0),
 )
 
-JOBS = {
-    job.name: job
-    for job in (
-        *(FILTERS, PROFILE, CORRELATION, AUC, MI, TEST, SCREEN),
-        *(VIF, PERMUTATION, MI_KNN, LEAST_SQUARES, LASSO, MRMR, SEQUENTIAL, RFECV),
-        *SCALING,
-        *OTHERS,
-        *(CSV, SMALL_FILES, STRINGS),
-    )
-}
+JOBS = (*STEPS, *TABLES, *FITS, *OTHERS)

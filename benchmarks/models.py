@@ -1,11 +1,14 @@
-"""Both sides of the model-based jobs. Imports are local so that a process holds only its own library."""
+"""The peers of the model-based jobs, and the calls that no job file can spell.
+
+Imports are local so that a process holds only its own library.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +17,16 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from benchmarks.peers import CORES
-from benchmarks.workloads import FOLDS, SIGNALS, Dataset
+from benchmarks.workloads import FOLDS, Dataset
 
 MAX_VIF = 10
 VIF_CALLS = 20
 REPEATS = 5
 MRMR_PICKS = 20
-MRMR_SELECTION_ROWS = 250_000
+# Estimators, as a job file names them
+LINE = {"name": "LinearRegression"}
+TREE = {"name": "DecisionTreeRegressor", "max_depth": 6, "random_state": 0}
+FOREST = TREE | {"name": "RandomForestRegressor", "n_estimators": 10, "max_depth": 8, "max_features": 0.3}
 
 
 @contextlib.contextmanager
@@ -34,22 +40,11 @@ def joblib_pool() -> Iterator[None]:
         get_reusable_executor(reuse=True).shutdown()
 
 
-def line() -> Any:
-    from sklearn.linear_model import LinearRegression
+def estimator(spelt: dict[str, Any], **changes: Any) -> Any:
+    from sklearn import ensemble, linear_model, tree
 
-    return LinearRegression()
-
-
-def tree() -> Any:
-    from sklearn.tree import DecisionTreeRegressor
-
-    return DecisionTreeRegressor(max_depth=6, random_state=0)
-
-
-def forest(trees: int, **parameters: Any) -> Any:
-    from sklearn.ensemble import RandomForestRegressor
-
-    return RandomForestRegressor(trees, max_features=0.3, min_samples_leaf=5, random_state=0, **parameters)
+    parameters = spelt | changes
+    return (vars(ensemble) | vars(linear_model) | vars(tree))[parameters.pop("name")](**parameters)
 
 
 def _kept(names: list[str], chosen: Collection[str]) -> pd.DataFrame:
@@ -60,13 +55,6 @@ def _read(files: list[Path], names: list[str]) -> tuple[pd.DataFrame, pd.Series]
     frame = pq.read_table(files, columns=[*names, "price"]).to_pandas()
     price = frame.pop("price")
     return frame, price
-
-
-def vif(data: Dataset) -> pd.DataFrame:
-    import distsel as ds
-
-    result = ds.select(str(data.path), recipe=[ds.DropCollinear(MAX_VIF)], columns=data.features)
-    return result.table[["kept"]].join(result.details["DropCollinear"]["vif"])
 
 
 def statsmodels_vif(data: Dataset) -> pd.DataFrame:
@@ -99,7 +87,8 @@ def statsmodels_vif(data: Dataset) -> pd.DataFrame:
 
 @functools.cache
 def _fit_forest(file: Path, names: tuple[str, ...]) -> Any:
-    return forest(50, n_jobs=CORES).fit(*_read([file], list(names))).set_params(n_jobs=None)
+    forest = estimator(FOREST, n_estimators=50, max_depth=None, min_samples_leaf=5, n_jobs=CORES)
+    return forest.fit(*_read([file], list(names))).set_params(n_jobs=None)
 
 
 def fitted_forest(data: Dataset) -> Any:
@@ -123,23 +112,11 @@ def sklearn_permutation(data: Dataset) -> pd.DataFrame:
     return pd.DataFrame({"importance_mean": found.importances_mean}, index=data.features)
 
 
-def mi_knn(data: Dataset) -> pd.DataFrame:
-    import distsel as ds
-
-    return ds.score(str(data.path), target="price", metrics=["mi_knn"], columns=data.features, max_rows=data.rows)
-
-
 def sklearn_mi_knn(data: Dataset) -> pd.DataFrame:
     from sklearn.feature_selection import mutual_info_regression
 
     scores = mutual_info_regression(*_read(data.files, data.features), random_state=0, n_jobs=CORES)
     return pd.DataFrame({"mi_knn": scores}, index=data.features)
-
-
-def lasso(data: Dataset) -> pd.DataFrame:
-    import distsel as ds
-
-    return ds.select(str(data.path), target="price", recipe=[ds.Lasso()], columns=data.numeric).details["Lasso"]
 
 
 def sklearn_lasso(data: Dataset) -> pd.DataFrame:
@@ -159,15 +136,9 @@ def sklearn_lasso(data: Dataset) -> pd.DataFrame:
     return pd.DataFrame({"coefficient": model.coef_}, index=data.numeric)
 
 
-def linear_signals(data: Dataset) -> list[str]:
-    """The numeric columns that move the price in a straight line; the second acts through its magnitude."""
-    return [name for index, name in enumerate(data.features[:SIGNALS]) if index != 1 and name not in data.text]
-
-
-def mrmr(data: Dataset) -> pd.DataFrame:
-    import distsel as ds
-
-    return ds.select(str(data.path), target="price", recipe=[ds.MRMR(MRMR_PICKS)], columns=data.numeric).table
+def strongest_signals(data: Dataset) -> list[str]:
+    """The first numeric columns that move the price in a straight line; the second acts through its magnitude."""
+    return [name for index, name in enumerate(data.features[:5]) if index != 1 and name not in data.text]
 
 
 def mrmrs_mrmr(data: Dataset) -> pd.DataFrame:
@@ -184,50 +155,136 @@ def mrmr_selection(data: Dataset) -> pd.DataFrame:
     """On pandas, since its Polars side calls functions that Polars no longer has."""
     from mrmr import mrmr_regression
 
-    files = data.files[: max(1, len(data.files) * MRMR_SELECTION_ROWS // data.rows)]
-    start = time.perf_counter()
-    x, y = _read(files, data.numeric)
+    x, y = _read(data.files, data.numeric)
     x = x.astype(dict.fromkeys(data.flags, "float32"))
-    answer = _kept(data.numeric, mrmr_regression(x, y, MRMR_PICKS, n_jobs=CORES, show_progress=False))
-    if len(x) < data.rows:
-        answer.attrs = {"seconds": (time.perf_counter() - start) * data.rows / len(x), "scaled": f"{len(x):,} rows"}
-    return answer
+    return _kept(data.numeric, mrmr_regression(x, y, MRMR_PICKS, n_jobs=CORES, show_progress=False))
 
 
-def _search(data: Dataset, step: Any) -> pd.DataFrame:
-    import distsel as ds
+def _with_categories(data: Dataset) -> tuple[pd.DataFrame, pd.Series]:
+    frame = pq.read_table(data.files, columns=[*data.features, "y"], read_dictionary=data.text).to_pandas()
+    y = frame.pop("y")
+    return frame.astype(dict.fromkeys(data.flags, "float32")), y
 
-    return ds.select(str(data.path), target="price", recipe=[step], columns=data.features, cv="fold").table
+
+def lightgbm_once(data: Dataset) -> pd.DataFrame:
+    import lightgbm
+
+    lightgbm.LGBMClassifier(n_jobs=CORES, verbose=-1).fit(*_with_categories(data))
+    return pd.DataFrame()
 
 
-def _sklearn_search(data: Dataset, selector: Any, n_jobs: int | None = CORES) -> pd.DataFrame:
+def rfecv_with_lightgbm(data: Dataset) -> pd.DataFrame:
+    from benchmarks.quality_peers import rfecv
+
+    rfecv(*_with_categories(data), False, 0)
+    return pd.DataFrame()
+
+
+def _folded(data: Dataset, target: str = "price") -> tuple[np.ndarray, np.ndarray, Any]:
+    """Standardised features, the target, and the folds of the fold column."""
     from sklearn.model_selection import PredefinedSplit
     from sklearn.preprocessing import scale
 
-    x, y = _read(data.files, [*data.features, "fold"])
-    selector.set_params(cv=PredefinedSplit(x.pop("fold")), n_jobs=n_jobs).fit(scale(x), y.to_numpy())
+    frame = pq.read_table(data.files, columns=[*data.features, target, "fold"]).to_pandas()
+    return scale(frame[data.features]), frame[target].to_numpy(), PredefinedSplit(frame["fold"])
+
+
+def _supported(data: Dataset, selector: Any) -> pd.DataFrame:
     return pd.DataFrame({"kept": selector.get_support()}, index=data.features)
 
 
-def sequential(estimator: Callable[[], Any], k: int, data: Dataset) -> pd.DataFrame:
-    import distsel as ds
-
-    return _search(data, ds.Sequential(estimator(), k=k))
-
-
-def sklearn_sequential(estimator: Callable[[], Any], k: int, data: Dataset, n_jobs: int | None = CORES) -> pd.DataFrame:
+def sklearn_sequential(spelt: dict[str, Any], k: int, data: Dataset, n_jobs: int | None = CORES) -> pd.DataFrame:
     from sklearn.feature_selection import SequentialFeatureSelector
 
-    return _sklearn_search(data, SequentialFeatureSelector(estimator(), n_features_to_select=k), n_jobs)
-
-
-def rfecv(data: Dataset) -> pd.DataFrame:
-    import distsel as ds
-
-    return _search(data, ds.Recursive(forest(10, max_depth=8), rule="best"))
+    x, y, folds = _folded(data)
+    selector = SequentialFeatureSelector(estimator(spelt), n_features_to_select=k, cv=folds, n_jobs=n_jobs)
+    return _supported(data, selector.fit(x, y))
 
 
 def sklearn_rfecv(data: Dataset) -> pd.DataFrame:
     from sklearn.feature_selection import RFECV
 
-    return _sklearn_search(data, RFECV(forest(10, max_depth=8)))
+    x, y, folds = _folded(data)
+    return _supported(data, RFECV(estimator(FOREST), cv=folds, n_jobs=CORES).fit(x, y))
+
+
+def sklearn_from_model(data: Dataset) -> pd.DataFrame:
+    from sklearn.feature_selection import SelectFromModel
+
+    return _supported(data, SelectFromModel(estimator(FOREST)).fit(*_folded(data)[:2]))
+
+
+def sklearn_logistic_lasso(data: Dataset) -> pd.DataFrame:
+    """On the same penalties."""
+    from sklearn.linear_model import LogisticRegressionCV
+
+    x, y, folds = _folded(data, "y")
+    strengths = np.geomspace(1, 1000, 25) / np.abs((y - y.mean()) @ x).max()
+    settings = {"l1_ratios": [1], "solver": "liblinear", "intercept_scaling": 10, "use_legacy_attributes": False}
+    model = LogisticRegressionCV(Cs=strengths, cv=folds, scoring="neg_log_loss", n_jobs=CORES, **settings).fit(x, y)
+    return pd.DataFrame({"coefficient": model.coef_[0]}, index=data.features)
+
+
+def _shuffling_losses(x: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+    from sklearn.inspection import permutation_importance
+
+    model = estimator(FOREST).fit(x[train], y[train])
+    return permutation_importance(model, x[test], y[test], n_repeats=REPEATS, random_state=0).importances_mean
+
+
+def sklearn_permutation_by_fold(data: Dataset) -> pd.DataFrame:
+    from joblib import Parallel, delayed
+
+    x, y, folds = _folded(data)
+    losses = Parallel(CORES)(delayed(_shuffling_losses)(x, y, *split) for split in folds.split())
+    return pd.DataFrame({"importance_mean": np.mean(losses, axis=0)}, index=data.features)
+
+
+def sklearn_model_scores(data: Dataset) -> pd.DataFrame:
+    from joblib import Parallel, delayed
+    from sklearn.model_selection import cross_val_score
+
+    x, y, folds = _folded(data)
+    scores = Parallel(CORES)(delayed(cross_val_score)(estimator(TREE), each[:, None], y, cv=folds) for each in x.T)
+    return pd.DataFrame({"model_score": np.mean(scores, axis=1)}, index=data.features)
+
+
+def compare(data: Dataset) -> pd.DataFrame:
+    import distsel as ds
+
+    subsets = {"few": data.features[:5]}
+    return ds.compare(str(data.path), "price", subsets, estimator(FOREST), columns=data.features, cv="fold")
+
+
+def sklearn_compare(data: Dataset) -> pd.DataFrame:
+    from sklearn.model_selection import cross_val_score
+
+    x, y, folds = _folded(data)
+    scores = [cross_val_score(estimator(FOREST), each, y, cv=folds, n_jobs=CORES).mean() for each in (x[:, :5], x)]
+    return pd.DataFrame({"score": scores}, index=["few", "all"])
+
+
+@functools.cache
+def _in_memory(files: tuple[Path, ...], names: tuple[str, ...]) -> tuple[pd.DataFrame, pd.Series]:
+    frame = pq.read_table(list(files), columns=[*names, "y"]).to_pandas()
+    return frame[list(names)], frame["y"]
+
+
+def in_memory(data: Dataset) -> tuple[pd.DataFrame, pd.Series]:
+    return _in_memory(tuple(data.files), tuple(data.features))
+
+
+def selector(data: Dataset) -> pd.DataFrame:
+    import distsel as ds
+
+    chooser = ds.Selector([ds.KeepBest("test", k=10)])
+    chooser.fit_transform(*in_memory(data))
+    return _supported(data, chooser)
+
+
+def sklearn_selector(data: Dataset) -> pd.DataFrame:
+    from sklearn.feature_selection import SelectKBest
+
+    chooser = SelectKBest(k=10)
+    chooser.fit_transform(*in_memory(data))
+    return _supported(data, chooser)

@@ -1,94 +1,141 @@
-"""distsel's side of each job. Imports are local so that a peer's process never loads distsel."""
+"""distsel's side of each job, through each interface. Imports are local so that a peer's process never loads it."""
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
+import io
+import json
 import subprocess
 import sysconfig
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from benchmarks.workloads import TARGETS, Dataset
+from benchmarks.runner import Contender
+from benchmarks.workloads import Dataset
+
+THREADS, WORKERS, COMMAND = INTERFACES = "threads", "workers", "command"
 
 
-def filters(data: Dataset) -> pd.DataFrame:
-    import distsel as ds
-
-    recipe = [ds.DropMissing(0.5), ds.DropLowVariance(0.0), ds.DropDuplicates()]
-    return ds.select(str(data.path), recipe=recipe, exclude=list(TARGETS)).table
-
-
-def profile(data: Dataset) -> pd.DataFrame:
-    import distsel as ds
-
-    return ds.profile(str(data.path), exclude=list(TARGETS))
-
-
-def correlation(data: Dataset) -> pd.DataFrame:
-    import distsel as ds
-
-    return ds.correlation(str(data.path), exclude=list(TARGETS))
-
-
-def auc(data: Dataset) -> pd.DataFrame:
-    import distsel as ds
-
-    return ds.score(str(data.path), target="y", metrics=["auc"], columns=data.numeric)
-
-
-def score(metric: str, data: Dataset) -> pd.DataFrame:
-    import distsel as ds
-
-    return ds.score(str(data.path), target="y", task="classification", metrics=[metric], exclude=["price"])
-
-
-def screen(data: Dataset) -> pd.DataFrame:
-    import distsel as ds
-
-    return ds.select(str(data.path), target="y", recipe="screen", exclude=["price"]).table
-
-
-def screen_command(data: Dataset, recipe: str = "screen") -> pd.DataFrame:
+def run_command(*arguments: object) -> str:
     program = Path(sysconfig.get_path("scripts"), "distsel")
-    with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder, "result")
-        options = ["--target", "y", "--recipe", recipe, "--exclude", "price", "--out", str(out)]
-        done = subprocess.run([program, "select", data.path, *options], capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise RuntimeError(f"distsel exited with {done.returncode}: {done.stderr}")
-        return pd.read_parquet(out / "table.parquet")
+    done = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RuntimeError(f"distsel exited with {done.returncode}: {done.stderr}")
+    return done.stdout
 
 
 @contextlib.contextmanager
-def two_workers(count: int = 2, memory_limit: str = "auto") -> Iterator[None]:
-    """Make one-thread worker processes Dask's active client."""
-    import dask
-    from distributed import Client, LocalCluster
+def workers(count: int = 2, memory_limit: int | None = None) -> Iterator[None]:
+    """Make one-thread worker processes, as `workers=` would start them, Dask's active client."""
+    from distributed import Client
 
-    # With the nanny's default, malloc returns every buffer to the system, and NumPy loops run 3x slower.
-    malloc = {"MALLOC_TRIM_THRESHOLD_": 128 << 20, "MALLOC_MMAP_THRESHOLD_": 32 << 20}
-    key = "distributed.nanny.pre-spawn-environ"
-    with (
-        dask.config.set({key: {**dask.config.get(key), **malloc}}),
-        LocalCluster(
-            n_workers=count,
-            threads_per_worker=1,
-            memory_limit=memory_limit,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-        ) as cluster,
-        Client(cluster) as client,
-    ):
+    from distsel.engine.cluster import local_client
+
+    with local_client(count, memory_limit) as started, Client(started.scheduler.address) as client:
         client.run(_load_distsel)
         yield
 
 
 def _load_distsel() -> None:
     """A tiny warm-up may give one worker no task, so each imports and loads its compiled code here."""
+    import sklearn.ensemble  # noqa: F401
+
     import distsel as ds
     from benchmarks.workloads import Workload, tables
 
     ds.select(next(tables(Workload(6000, 40, 1))), target="y", recipe="screen")
+
+
+def interfaces(
+    python: Callable[[Dataset], pd.DataFrame], command: Callable[[Dataset], pd.DataFrame] | None = None, **more: Any
+) -> dict[str, Contender]:
+    found = {
+        THREADS: Contender(THREADS, python, **more),
+        WORKERS: Contender(WORKERS, python, workers, shares_process=True, **more),
+    }
+    # The run on threads has compiled what a command needs, and nothing else outlives a command.
+    return found | ({COMMAND: Contender(COMMAND, command, warm_ups=0, shares_process=True, **more)} if command else {})
+
+
+def keywords(data: Dataset, target: str | None, numeric: bool = False, **more: Any) -> dict[str, Any]:
+    """The target, and every column that is no feature or, if `numeric`, no number."""
+    roles = {"target": target, **({"task": "classification"} if target == "y" else {})} if target else {}
+    others = [name for name in data.roles if name not in (target, more.get("cv"))]
+    return {**roles, "exclude": [*others, *(data.text if numeric else ())], **more}
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """A call that gives a table: `profile` and `score`, which are commands too, or `correlation` and `vif`."""
+
+    function: str
+    target: str | None = None
+    metrics: Sequence[str] = ()
+    numeric: bool = False
+
+    def python(self, data: Dataset) -> pd.DataFrame:
+        import distsel as ds
+
+        metrics = {"metrics": self.metrics} if self.metrics else {}
+        given = keywords(data, self.target, self.numeric, **metrics)
+        return pd.DataFrame(getattr(ds, self.function)(str(data.path), **given))
+
+    def command(self, data: Dataset) -> pd.DataFrame:
+        given = keywords(data, self.target, self.numeric, metric=list(self.metrics))
+        flags = [f"--{key}={','.join(each) if isinstance(each, list) else each}" for key, each in given.items() if each]
+        printed = run_command(self.function, data.path, *flags, "--format=csv")
+        return pd.read_csv(io.StringIO(printed), index_col="feature")
+
+    def interfaces(self) -> dict[str, Contender]:
+        return interfaces(self.python, self.command if self.function in ("profile", "score") else None)
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {_toml(each)}" for key, each in value.items()) + "}"
+    return f"[{', '.join(map(_toml, value))}]" if isinstance(value, list) else json.dumps(value)
+
+
+@dataclasses.dataclass(frozen=True)
+class Select:
+    """`select`, with a recipe's name or with steps as a job file spells them."""
+
+    recipe: str | list[dict[str, Any]]
+    target: str | None = None
+    numeric: bool = False
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def result(self, data: Dataset, **more: Any) -> Any:
+        import distsel as ds
+        from distsel.steps.toml import step_of
+
+        recipe = self.recipe if isinstance(self.recipe, str) else list(map(step_of, self.recipe))
+        given = keywords(data, self.target, self.numeric, **self.options, **more)
+        return ds.select(str(data.path), recipe=recipe, **given)
+
+    def python(self, data: Dataset, **more: Any) -> pd.DataFrame:
+        return self.result(data, **more).table
+
+    def command(self, data: Dataset, saving: bool = False) -> pd.DataFrame:
+        job = {"data": str(data.path), "recipe" if isinstance(self.recipe, str) else "steps": self.recipe}
+        job |= keywords(data, self.target, self.numeric, **self.options)
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "job.toml")
+            file.write_text("".join(f"{key} = {_toml(value)}\n" for key, value in job.items()))
+            printed = run_command("select", file, "--format=csv", *[f"--out={folder}/result"] * saving)
+        return pd.read_csv(io.StringIO(printed), index_col="feature")
+
+    def interfaces(self) -> dict[str, Contender]:
+        return interfaces(self.python, self.command)
+
+
+def step(name: str, /, **fields: Any) -> dict[str, Any]:
+    return {"step": name, **fields}
+
+
+SCREEN = Select("screen", "y")

@@ -129,16 +129,18 @@ def numpy_correlation(data: Dataset) -> pd.DataFrame:
     return pd.DataFrame(np.corrcoef(matrix), index=names, columns=names)
 
 
-def _pairs(y: np.ndarray) -> int:
-    positives = int(np.count_nonzero(y))
-    return positives * (len(y) - positives)
+def _pairs(y: np.ndarray) -> np.ndarray:
+    """Of each class with the rest; for two classes, of the second."""
+    sizes = np.bincount(y) if y.max() > 1 else np.count_nonzero(y)
+    return sizes * (len(y) - sizes)
 
 
-def _auc(data: Dataset, auc: Callable[[np.ndarray, np.ndarray], float]) -> pd.DataFrame:
+def _auc(data: Dataset, auc: Callable[[np.ndarray, np.ndarray], float | np.ndarray]) -> pd.DataFrame:
     def two_sided(column: pl.Series, y: np.ndarray) -> float:
         values, labels = valued(column, y)
         # Pairs with a gap are ties, so they only dilute the distance from one half.
-        return 0.5 + abs(auc(values, labels) - 0.5) * _pairs(labels) / _pairs(y)
+        share = _pairs(labels) / _pairs(y) if len(labels) < len(y) else 1
+        return float(np.mean(0.5 + np.abs(auc(values, labels) - 0.5) * share))
 
     return per_column(data, data.numeric, "auc", two_sided)
 
@@ -146,9 +148,13 @@ def _auc(data: Dataset, auc: Callable[[np.ndarray, np.ndarray], float]) -> pd.Da
 def scipy_auc(data: Dataset) -> pd.DataFrame:
     from scipy.stats import rankdata
 
-    def auc(values: np.ndarray, y: np.ndarray) -> float:
-        ranks = rankdata(values)[y == 1]
-        return float(ranks.sum(dtype=np.float64) - len(ranks) * (len(ranks) + 1) / 2) / _pairs(y)
+    def auc(values: np.ndarray, y: np.ndarray) -> np.ndarray:
+        ranks = rankdata(values)
+        if y.max() > 1:
+            sizes, sums = np.bincount(y), np.bincount(y, ranks)
+        else:
+            sizes, sums = np.count_nonzero(y), ranks[y == 1].sum(dtype=np.float64)
+        return (sums - sizes * (sizes + 1) / 2) / (sizes * (len(y) - sizes))
 
     return _auc(data, auc)
 
@@ -169,11 +175,12 @@ def polars_ds_auc(data: Dataset) -> pd.DataFrame:
     return _auc(data, auc)
 
 
-def _crosstab(column: pl.Series, y: np.ndarray) -> np.ndarray:
-    """Counts by level and class; missing is a level."""
+def _crosstab(column: pl.Series, y: np.ndarray, gaps: bool = True) -> np.ndarray:
+    """Counts by level and class; with `gaps`, missing is a level."""
     import polars as pl
 
     counts = pl.DataFrame({"x": column, "y": y}).group_by("x", "y").len()
+    counts = counts if gaps else counts.drop_nulls()
     return counts.pivot("y", index="x", values="len").drop("x").fill_null(0).to_numpy().astype(np.int64)
 
 
@@ -200,9 +207,70 @@ def scipy_test(data: Dataset) -> pd.DataFrame:
 
     def statistic(column: pl.Series, y: np.ndarray) -> float:
         if not column.dtype.is_numeric():
-            return float(chi2_contingency(_crosstab(column, y), correction=False).statistic)
+            return float(chi2_contingency(_crosstab(column, y, gaps=False), correction=False).statistic)
         values, y = valued(column, y)
         groups = [values.compress(y == label).astype(np.float64, copy=False) for label in range(y.max() + 1)]
         return float(f_oneway(*groups).statistic)
 
     return per_column(data, data.features, "statistic", statistic)
+
+
+def scipy_regression(data: Dataset) -> pd.DataFrame:
+    """One line and its test for each column, on all rows, which is less work than a held-out error."""
+    import polars as pl
+    from scipy.stats import linregress
+
+    y = pl.read_parquet(data.files, columns=["price"])["price"].to_numpy()
+
+    def r(column: pl.Series) -> float:
+        values, target = valued(column, y)
+        return float(linregress(values.astype(np.float64), target).rvalue)
+
+    return pd.DataFrame({"r": map_columns(data, data.numeric, r)}, index=data.numeric)
+
+
+def scipy_ks(data: Dataset) -> pd.DataFrame:
+    from scipy.stats import ks_2samp
+
+    def distance(column: pl.Series, y: np.ndarray) -> float:
+        values, y = valued(column, y)
+        return float(
+            ks_2samp(*(values.compress(y == label).astype(float) for label in (0, 1)), method="asymp").statistic
+        )
+
+    return per_column(data, data.numeric, "ks", distance)
+
+
+def polars_unusable(data: Dataset) -> pd.DataFrame:
+    """Identifiers, constants and dates."""
+    import polars as pl
+
+    def usable(column: pl.Series) -> bool:
+        if column.dtype == pl.String or column.dtype.is_integer():
+            return 1 < column.n_unique() < 0.95 * len(column)
+        return column.dtype != pl.Date and column.min() != column.max()
+
+    return pd.DataFrame({"kept": map_columns(data, data.features, usable)}, index=data.features)
+
+
+def polars_derived(data: Dataset) -> pd.DataFrame:
+    """The variance of every column, after deriving indicators of gaps, parts of dates and of levels."""
+    import polars as pl
+
+    def variances(column: pl.Series) -> dict[str, float]:
+        derived = [column.is_null().alias(f"{column.name}_missing")] * column.has_nulls()
+        if column.dtype == pl.Date:
+            parts = ("year", "month", "day", "weekday")
+            derived += [getattr(column.dt, part)().alias(f"{column.name}_{part}") for part in parts]
+        else:
+            derived += column.to_dummies().get_columns() if column.dtype == pl.String else [column]
+        return {each.name: each.var(ddof=0) for each in derived}
+
+    found = map_columns(data, data.features, variances)
+    return pd.DataFrame({"variance": {name: value for each in found for name, value in each.items()}})
+
+
+def derived_names(data: Dataset) -> list[str]:
+    """One derived column of each kind, for each source."""
+    months = [f"{name}_month" for name in data.features if name.startswith("date")]
+    return [*months, *(f"{name}_level 0" for name in data.text), *(f"{name}_missing" for name in data.gappy)]

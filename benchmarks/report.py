@@ -1,88 +1,87 @@
-"""Run a job's contenders, compare their answers and word the rows of the table."""
+"""Run a workload's contenders, compare their answers and word the rows of its table."""
 
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.jobs import Check, Job
+from benchmarks.job import Check, Job
+from benchmarks.ours import COMMAND, INTERFACES
 from benchmarks.runner import Contender, ContenderError, Measurement, measure
 from benchmarks.workloads import Dataset
 
-HEADER = ("job", "contender", "time", "peak memory", "fastest peer ÷ time", "target", "answers agree")
-LEGEND = """\
-Answers are compared with the first peer's, or with distsel's first for a field that no peer gives; the tolerance is
-relative above 1 and absolute below. "parts added up" sums the fastest peer of each part, and shows their largest peak.
-distsel-command includes starting Python and saving the result. A time marked "scaled" is an estimate from the
-part that it names. Permutation, Lasso and mRMR agree only as far as different shuffles, folds and noise allow."""
+HEADER = ("job", "fastest peer", *INTERFACES, "GB, ours / peer's", "answers agree", "target")
 
 
 @dataclasses.dataclass
 class Bench:
-    """One workload's measurements. Each is taken once, so a job made of parts reuses theirs."""
+    """One workload's measurements. Each is taken once, so jobs can share a peer."""
 
     workload: str
     data: Dataset
-    warm_up: Dataset
-    repeat: int
-    only: list[str]
+    only: Sequence[str]  # the contenders' names
     failed: bool = False
     taken: dict[Contender, Measurement | None] = dataclasses.field(default_factory=dict)
 
-    def rows(self, job: Job) -> Iterator[tuple[str, ...]]:
-        peers = self._run(job, job.peers) | self._added_up(job)
-        floors = self._run(job, (job.floor,) if job.floor else ())
-        ours = self._run(job, job.ours)
-        fastest, floor = _fastest(peers), _fastest(floors)
-        answers = [result.answer for result in (peers | ours).values() if result]
-        targeted = [each.name for each in job.ours if each.has_target and self.workload in job.target_workloads]
-        for name, result in (floors | peers | ours).items():
-            if result is None:
-                yield job.name, name, "FAILED", "", "", "", ""
-                continue
-            yield (
-                job.name,
-                f"{name} (the floor)" if name in floors else name,
-                _time(result),
-                f"{result.peak_bytes / 1e9:.2f} GB",
-                f"{fastest.seconds / result.seconds:.2f}×" if fastest else "",
-                _target(job, result, fastest, floor) if name in targeted else "",
-                "" if name in floors else self._agreement(job.check, result.answer, answers),
-            )
+    def run(self, jobs: Sequence[Job], warm_up: Dataset, repeat: int) -> None:
+        labels = {each: job.name for job in jobs for each in job.contenders(self.workload) if each.name in self.only}
+        sharing = sorted((each for each in labels if each.shares_process), key=lambda each: each.name)
+        groups = [[each] for each in labels if not each.shares_process]
+        groups += [list(group) for _, group in itertools.groupby(sharing, lambda each: each.name)]
+        for group in groups:
+            for result, contender in zip(measure(group, self.data, warm_up, repeat), group):
+                broke = isinstance(result, ContenderError)
+                outcome = result if broke else _seconds(result.seconds)
+                print(f"{self.workload}: {labels[contender]}: {contender.name}: {outcome}", file=sys.stderr)
+                self.taken[contender], self.failed = None if broke else result, self.failed or broke
 
-    def _run(self, job: Job, contenders: tuple[Contender, ...]) -> dict[str, Measurement | None]:
-        chosen = [each for each in contenders if not self.only or each.name in self.only]
-        for contender in chosen:
-            if contender in self.taken:
-                continue
-            print(f"{self.workload}: {job.name}: {contender.name}", file=sys.stderr)
-            try:
-                self.taken[contender] = measure(contender, self.data, self.warm_up, self.repeat)
-            except ContenderError as error:
-                print(error, file=sys.stderr)
-                self.taken[contender], self.failed = None, True
-        return {each.name: self.taken[each] for each in chosen}
+    def row(self, job: Job) -> tuple[str, ...]:
+        peers = self._peers(job)
+        name = min(peers, key=lambda name: peers[name].seconds, default="")
+        peer, ours = peers.get(name), self._measured(list(job.ours.values()))
+        cells = {
+            interface: _cell(result, peer, interface == COMMAND) if (result := self.taken[contender]) else "FAILED"
+            for interface, contender in job.ours.items()
+            if contender in self.taken
+        }
+        first = next(iter(ours.values()), None)
+        return (
+            job.name,
+            f"{name}, {_time(peer)}" if peer else "",
+            *(cells.get(interface, "") for interface in INTERFACES),
+            " / ".join(f"{each.peak_bytes / 1e9:.2f}" for each in (first, peer) if each),
+            self._agreement(job.check, [each.answer for each in (*peers.values(), *ours.values())]),
+            _target(job, first, peer, self.taken.get(job.floor)) if first and self.workload == job.target_on else "",
+        )
 
-    def _added_up(self, job: Job) -> dict[str, Measurement | None]:
-        parts = [best for part in job.parts if (best := _fastest(self._run(part, part.peers)))]
-        if not parts or len(parts) < len(job.parts):
-            return {}
-        answer = pd.concat([part.answer for part in parts], axis=1)
-        total = Measurement(sum(part.seconds for part in parts), max(part.peak_bytes for part in parts), answer)
+    def _measured(self, contenders: Sequence[Contender]) -> dict[str, Measurement]:
+        return {each.name: result for each in contenders if (result := self.taken.get(each))}
+
+    def _peers(self, job: Job) -> dict[str, Measurement]:
+        each_part = [self._peers(part).values() for part in job.parts]
+        if not each_part or not all(each_part):
+            return self._measured(job.peers_on(self.workload))
+        parts = [min(peers, key=lambda peer: peer.seconds) for peers in each_part]
+        total = Measurement(
+            sum(part.seconds for part in parts),
+            max(part.peak_bytes for part in parts),
+            max(part.start_up for part in parts),
+            pd.concat([part.answer for part in parts], axis=1),
+        )
         return {"parts added up": total}
 
-    def _agreement(self, check: Check, answer: pd.DataFrame, answers: list[pd.DataFrame]) -> str:
-        if check.fields == ():
-            return "not compared"
-        if answer is answers[0]:
-            return "reference" if len(answers) > 1 else "not compared"
-        wrong = disagreements(check, check.rows(self.data), answer, answers)
+    def _agreement(self, check: Check | None, answers: list[pd.DataFrame]) -> str:
+        if check is None or len(answers) < 2:
+            return ""
+        rows = check.rows(self.data)
+        wrong = [each for answer in answers[1:] for each in disagreements(check, rows, answer, answers)]
         self.failed |= bool(wrong)
-        return f"NO: {'; '.join(wrong[:3])}" if wrong else f"yes, to {check.tolerance:.0e}"
+        return f"NO: {'; '.join(wrong[:3])}" if wrong else f"to {check.tolerance:.0e}".replace("e-0", "e-")
 
 
 def disagreements(check: Check, rows: list[str], answer: pd.DataFrame, references: list[pd.DataFrame]) -> list[str]:
@@ -109,25 +108,40 @@ def _same(got: pd.Series, expected: pd.Series, tolerance: float) -> np.ndarray:
     return np.asarray((np.abs(a - b) <= tolerance * np.maximum(1, np.abs(b))) | (got.isna() & expected.isna()))
 
 
-def _fastest(results: dict[str, Measurement | None]) -> Measurement | None:
-    return min(filter(None, results.values()), key=lambda result: result.seconds, default=None)
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if value >= 9.95 else f"{value:.1f}" if value >= 0.995 else f"{value:#.2g}"
+
+
+def _seconds(value: float) -> str:
+    return f"{_rounded(value)} s" if value >= 0.0995 else f"{_rounded(1000 * value)} ms"
 
 
 def _time(result: Measurement) -> str:
     part = result.answer.attrs.get("scaled")
-    return f"about {result.seconds:,.0f} s (scaled from {part})" if part else f"{result.seconds:.3f} s"
+    return _seconds(result.seconds) + (f" (scaled from {part})" if part else "")
+
+
+def _cell(result: Measurement, peer: Measurement | None, from_cold: bool) -> str:
+    if peer is None:
+        return _time(result)
+    ratio = (peer.seconds + from_cold * peer.start_up) / result.seconds
+    stress = "**" * (ratio < 0.995)
+    return f"{_time(result)}, {stress}{_rounded(ratio)}×{stress}"
 
 
 def _target(job: Job, result: Measurement, peer: Measurement | None, floor: Measurement | None) -> str:
+    rules = []
     if job.most_seconds:
-        return f"≤ {job.most_seconds:g} s: {'met' if result.seconds <= job.most_seconds else 'MISSED'}"
-    if job.over_floor and floor:
+        rules.append((f"≤ {job.most_seconds:g} s", result.seconds <= job.most_seconds))
+    if job.most_gigabytes:
+        rules.append((f"≤ {job.most_gigabytes:g} GB", result.peak_bytes <= job.most_gigabytes * 1e9))
+    if job.floor and floor:
         ratio = result.seconds / floor.seconds
-        return f"≤ {job.over_floor:g}× the floor: {'met' if ratio <= job.over_floor else 'MISSED'} ({ratio:.2f}×)"
+        rule = f"≤ {job.over_floor:g}× {job.floor.name} ({_time(floor)}, so {ratio:.2f}×)"
+        rules.append((rule, ratio <= job.over_floor))
     if job.speedup and peer:
-        verdict = f"≥ {job.speedup:g}×: {'met' if peer.seconds / result.seconds >= job.speedup else 'MISSED'}"
-        if job.memory_share:
-            share = result.peak_bytes / peer.peak_bytes
-            verdict += f"; ≤ {job.memory_share:g} of its memory: {'met' if share <= job.memory_share else 'MISSED'}"
-        return verdict
-    return ""
+        rules.append((f"≥ {job.speedup:,g}×", peer.seconds >= job.speedup * result.seconds))
+    if job.memory_share and peer:
+        small_enough = result.peak_bytes <= job.memory_share * peer.peak_bytes
+        rules.append((f"≤ {job.memory_share:g} of the memory", small_enough))
+    return "; ".join(f"{rule}: {'met' if met else 'MISSED'}" for rule, met in rules)

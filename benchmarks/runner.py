@@ -1,4 +1,4 @@
-"""Time one contender in a process of its own, so that none inherits another's threads, caches or memory."""
+"""Time contenders in a process of their own, so that none inherits a rival's threads, caches or memory."""
 
 from __future__ import annotations
 
@@ -7,20 +7,21 @@ import dataclasses
 import multiprocessing
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection
+from typing import Any
 
 import pandas as pd
 import psutil
 
 from benchmarks.workloads import Dataset
 
-ENOUGH_SECONDS = 15
+ENOUGH_SECONDS = 5
 SAMPLE_SECONDS = 0.02
 SAMPLES_PER_LISTING = 10
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Contender:
     """One way to do a job. Its functions go to another process, so they must be module-level.
 
@@ -31,15 +32,16 @@ class Contender:
     name: str
     call: Callable[[Dataset], pd.DataFrame]
     setup: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
-    has_target: bool = True
     prepare: Callable[[Dataset], object] | None = None  # fills a cache before the clock starts
     warm_ups: int = 2  # one tiny run may not give every worker every kind of task to compile
+    shares_process: bool = False  # with others of the same setup, to save starting it for each
 
 
 @dataclasses.dataclass(frozen=True)
 class Measurement:
-    seconds: float
-    peak_bytes: int
+    seconds: float  # the best run
+    peak_bytes: int  # resident in the process tree, during the first run
+    start_up: float  # starting Python, and what the first warm-up took beyond the last
     answer: pd.DataFrame
 
 
@@ -47,51 +49,60 @@ class ContenderError(Exception):
     """The contender raised, or its process died."""
 
 
-def _wants_another(times: list[float], repeat: int) -> bool:
-    return len(times) < repeat and sum(times) < ENOUGH_SECONDS
-
-
-def measure(contender: Contender, data: Dataset, warm_up: Dataset, repeat: int) -> Measurement:
-    """Return the best time of `repeat` runs, and the peak resident memory of the process tree during the first."""
+def measure(
+    contenders: Sequence[Contender], data: Dataset, warm_up: Dataset, repeat: int
+) -> Iterator[Measurement | ContenderError]:
+    """Run contenders that have the same setup, one after another in one new process."""
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=_run, args=(contender, data, warm_up, repeat, sender))
+    process = context.Process(target=_run_all, args=(contenders, data, warm_up, repeat, sender, time.time()))
     process.start()
     sender.close()
     try:
-        _receive(receiver)
-        peak = _peak_until_message(psutil.Process(process.pid), receiver)
-        runs = [_receive(receiver)]
-        while _wants_another([seconds for seconds, _ in runs], repeat):
-            runs.append(_receive(receiver))
-        return Measurement(min(seconds for seconds, _ in runs), peak, runs[0][1])
+        for _ in contenders:
+            try:
+                start_up = _receive(receiver)
+                peak = _peak_until_message(psutil.Process(process.pid), receiver)
+                answer = _receive(receiver)
+                yield Measurement(_receive(receiver), peak, start_up, answer)
+            except ContenderError as error:
+                yield error
     finally:
         receiver.close()
         process.join(30)
         process.kill()
 
 
-def _run(contender: Contender, data: Dataset, warm_up: Dataset, repeat: int, sender: Connection) -> None:
-    try:
-        with contender.setup():
-            for _ in range(contender.warm_ups):
-                contender.call(warm_up)
-            if contender.prepare:
-                contender.prepare(data)
-            sender.send((0.0, pd.DataFrame()))
-            times: list[float] = []
-            while _wants_another(times, repeat):
-                start = time.perf_counter()
-                answer = contender.call(data)
-                times.append(answer.attrs.get("seconds", time.perf_counter() - start))
-                sender.send((times[-1], answer))
-    except Exception:
-        sender.send(ContenderError(traceback.format_exc()))
+def _timed(contender: Contender, data: Dataset) -> tuple[float, pd.DataFrame]:
+    start = time.perf_counter()
+    answer = contender.call(data)
+    return answer.attrs.get("seconds", time.perf_counter() - start), answer
 
 
-def _receive(receiver: Connection) -> tuple[float, pd.DataFrame]:
+def _run_all(
+    contenders: Sequence[Contender], data: Dataset, warm_up: Dataset, repeat: int, sender: Connection, started: float
+) -> None:
+    python_start = time.time() - started
+    with contenders[0].setup():
+        for contender in contenders:
+            try:
+                warming = [_timed(contender, warm_up)[0] for _ in range(contender.warm_ups)] or [0]
+                if contender.prepare:
+                    contender.prepare(data)
+                sender.send(python_start + warming[0] - warming[-1])
+                seconds, answer = _timed(contender, data)
+                sender.send(answer)
+                times = [seconds]
+                while len(times) < repeat and sum(times) < ENOUGH_SECONDS:
+                    times.append(_timed(contender, data)[0])
+                sender.send(min(times))
+            except Exception:
+                sender.send(ContenderError(traceback.format_exc()))
+
+
+def _receive(receiver: Connection) -> Any:
     try:
-        message: tuple[float, pd.DataFrame] | ContenderError = receiver.recv()
+        message = receiver.recv()
     except EOFError:
         raise ContenderError("The process died, perhaps for lack of memory.") from None
     if isinstance(message, ContenderError):

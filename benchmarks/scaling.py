@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import shutil
 import subprocess
@@ -12,19 +13,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 
-from benchmarks.peers import CORES
+from benchmarks import ours
 from benchmarks.workloads import Dataset
 
 REPEATS = 10
 PRODUCT_ROWS = 4_000
-
-
-def _screen(path: Path, **options: object) -> pd.DataFrame:
-    import distsel as ds
-
-    return ds.select(str(path), target="y", recipe="screen", exclude=["price"], **options).table
 
 
 def longer(data: Dataset) -> pd.DataFrame:
@@ -35,7 +29,7 @@ def longer(data: Dataset) -> pd.DataFrame:
         for copy in range(REPEATS):
             for file in data.files:
                 os.link(file, folder / f"{copy}-{file.name}")
-    return _screen(folder)
+    return ours.SCREEN.python(dataclasses.replace(data, path=folder))
 
 
 def _cache(data: Dataset) -> Path:
@@ -48,7 +42,7 @@ def first_run(data: Dataset) -> pd.DataFrame:
 
 
 def rerun(data: Dataset) -> pd.DataFrame:
-    return _screen(data.path, cache=_cache(data))
+    return ours.SCREEN.python(data, cache=_cache(data))
 
 
 def full_product(data: Dataset) -> pd.DataFrame:
@@ -66,21 +60,6 @@ def full_product(data: Dataset) -> pd.DataFrame:
     return answer
 
 
-def auto(data: Dataset) -> pd.DataFrame:
-    import distsel as ds
-
-    return ds.select(str(data.path), target="y", exclude=["price"]).table
-
-
-def lightgbm_once(data: Dataset) -> pd.DataFrame:
-    import lightgbm
-
-    frame = pq.read_table(data.files, columns=[*data.features, "y"], read_dictionary=data.text).to_pandas()
-    y = frame.pop("y")
-    lightgbm.LGBMClassifier(n_jobs=CORES, verbose=-1).fit(frame.astype(dict.fromkeys(data.flags, "float32")), y)
-    return pd.DataFrame(index=data.features)
-
-
 def _passed(data: Dataset, *arguments: str) -> pd.DataFrame:
     subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
     return pd.DataFrame(index=data.features)
@@ -92,6 +71,11 @@ def bare_import(data: Dataset) -> pd.DataFrame:
 
 def usage(data: Dataset) -> pd.DataFrame:
     return _passed(data, "-m", "distsel", "--help")
+
+
+def demo(data: Dataset) -> pd.DataFrame:
+    with tempfile.TemporaryDirectory() as out:
+        return _passed(data, "-m", "distsel", "demo", "--out", out)
 
 
 def compilation(data: Dataset) -> pd.DataFrame:

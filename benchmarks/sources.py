@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -16,7 +14,6 @@ from benchmarks import ours, peers
 from benchmarks.workloads import Dataset
 
 LARGE_FILES = 4
-WORKER_BYTES = 10**9
 
 
 def as_csv(data: Dataset) -> Path:
@@ -31,12 +28,16 @@ def as_csv(data: Dataset) -> Path:
 
 
 def screen_csv(data: Dataset) -> pd.DataFrame:
-    return ours.screen(dataclasses.replace(data, path=as_csv(data)))
+    return ours.SCREEN.python(dataclasses.replace(data, path=as_csv(data)))
+
+
+def screen_csv_command(data: Dataset) -> pd.DataFrame:
+    return ours.SCREEN.command(dataclasses.replace(data, path=as_csv(data)))
 
 
 def parse_then_screen(data: Dataset) -> pd.DataFrame:
     pyarrow.csv.read_csv(as_csv(data))
-    return ours.screen(data)
+    return ours.SCREEN.python(data)
 
 
 def as_large_files(data: Dataset) -> Path:
@@ -53,7 +54,7 @@ def as_large_files(data: Dataset) -> Path:
 
 
 def screen_large_files(data: Dataset) -> pd.DataFrame:
-    return ours.screen(dataclasses.replace(data, path=as_large_files(data)))
+    return ours.SCREEN.python(dataclasses.replace(data, path=as_large_files(data)))
 
 
 def decode_then_screen_twice(data: Dataset) -> pd.DataFrame:
@@ -63,30 +64,12 @@ def decode_then_screen_twice(data: Dataset) -> pd.DataFrame:
     return screen_large_files(data)
 
 
-@contextlib.contextmanager
-def small_workers() -> Iterator[None]:
-    """Make two worker processes with a memory limit Dask's active client."""
-    from distributed import Client
-
-    from distsel.engine.cluster import local_client
-
-    with local_client(2, WORKER_BYTES) as started, Client(started.scheduler.address):
-        yield
-
-
 def screen_with_no_worker_lost(data: Dataset) -> pd.DataFrame:
     from distributed import default_client
 
     before = set(default_client().nthreads())
-    table = ours.screen(data)
+    table = ours.SCREEN.python(data)
     # Dask redoes a dead worker's tasks in silence, but its successor has another address.
     if set(default_client().nthreads()) != before:
         raise RuntimeError("A worker was killed.")
     return table
-
-
-def polars_distinct(data: Dataset) -> pd.DataFrame:
-    import polars as pl
-
-    counts = pl.scan_parquet(data.files).select(pl.col(data.features).n_unique()).collect()
-    return pd.DataFrame({"n_distinct": counts.row(0, named=True)})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -71,6 +72,7 @@ WORKLOADS = {
     "neighbours": Dense(200_000, 8, 2),
     "linear": Dense(50_000, 40, 2),
     "search": Dense(10_000, 20, 2),
+    "raw": Workload(1_000_000, 20, 4, mix=("text", "date", "int", "f64"), gap_every=3),
     "csv": Workload(500_000, 200, 2),
     "small-files": Workload(500_000, 100, 2_000),
     "strings": Keyed(10_000_000, 3, 4, mix=("int", "flag", "text"), group_rows=1 << 20),
@@ -88,6 +90,8 @@ def _column(kind: str, latent: np.ndarray, nonzero: float, rng: np.random.Genera
         return latent > 0.8
     if kind == "amount":
         return np.where(rng.random(len(latent)) < nonzero, np.exp(latent + 4).round(2), 0.0)
+    if kind == "date":
+        return np.datetime64("2024-01-01") + (latent * 400).astype(int)
     codes = np.clip(latent * 4 + 12, 0, 24).astype(np.int32)
     return pa.array([f"level {i * 7 % 25}" for i in range(25)]).take(codes)
 
@@ -155,12 +159,13 @@ class Dataset:
     path: Path
     files: list[Path]
     rows: int
+    roles: list[str]  # the targets, and any fold column
     features: list[str]
     text: list[str]
     flags: list[str]
     gappy: list[str]
 
-    @property
+    @functools.cached_property
     def numeric(self) -> list[str]:
         """The numeric and boolean features."""
         return [name for name in self.features if name not in self.text]
@@ -170,11 +175,13 @@ def prepare(workload: Workload, root: Path) -> Dataset:
     folder = write(workload, root)
     files = sorted(folder.glob("*.parquet"))
     first = pq.read_table(files[0])
-    first = first.select([name for name in first.column_names if name not in (*TARGETS, "fold")])
+    roles = [name for name in (*TARGETS, "fold") if name in first.column_names]
+    first = first.drop_columns(roles)
     return Dataset(
         folder,
         files,
         rows=first.num_rows * len(files),
+        roles=roles,
         features=first.column_names,
         text=[field.name for field in first.schema if pa.types.is_string(field.type)],
         flags=[field.name for field in first.schema if pa.types.is_boolean(field.type)],

@@ -1,21 +1,23 @@
 """The benchmarks run, tiny, and notice when answers differ."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
 from benchmarks import models
-from benchmarks.__main__ import main
-from benchmarks.jobs import JOBS, Check
+from benchmarks.__main__ import main, with_table
+from benchmarks.job import Check
+from benchmarks.jobs import JOBS
 from benchmarks.report import disagreements
 from benchmarks.workloads import WORKLOADS, Dense, prepare
 
 
 def test_the_command_prints_a_table_of_answers_that_agree(tmp_path, capsys):
-    assert main(["mi_knn", "--scale", "0.005", "--data", str(tmp_path)]) == 0
-    rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| mi_knn")]
-    assert len(rows) == 2
-    assert "reference" in rows[0]
-    assert "yes, to" in rows[1]
+    assert main(["score: mi_knn", "--scale=0.005", "--repeat=1", "--skip=workers", f"--data={tmp_path}"]) == 0
+    [row] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| score: mi_knn")]
+    assert row.count("×") == 2  # on threads, and as a command
+    assert "to 1e-4" in row
 
 
 def test_vif_elimination_agrees_with_a_peer_that_says_it_was_scaled(tmp_path):
@@ -23,7 +25,8 @@ def test_vif_elimination_agrees_with_a_peer_that_says_it_was_scaled(tmp_path):
     expected = models.statsmodels_vif(data)
     assert list(expected.index[~expected["kept"]]) == ["f64_3", "f64_7", "f64_11"]
     assert expected.attrs["scaled"].endswith(f"of {12 + 11 + 10 + 9} calls")
-    assert disagreements(JOBS["vif"].check, data.features, models.vif(data), [expected]) == []
+    [job] = [job for job in JOBS if job.name == "DropCollinear"]
+    assert disagreements(job.check, data.features, job.ours["threads"].call(data), [expected]) == []
 
 
 @pytest.mark.parametrize("wrong", [{"a": 1.0, "b": 2.1}, {"a": 1.0, "b": None}, {"a": 1.0}])
@@ -33,6 +36,11 @@ def test_a_wrong_or_absent_answer_is_reported(wrong):
     assert "b" in message.split()
 
 
-def test_every_job_runs_on_the_workloads_of_its_target():
-    for job in JOBS.values():
-        assert set(job.target_workloads) <= set(job.workloads) <= set(WORKLOADS), job.name
+@pytest.mark.parametrize("workload", WORKLOADS)
+def test_the_page_has_a_measured_row_for_every_job(workload):
+    page = (Path(__file__).parents[1] / "docs" / "benchmarks.md").read_text("utf-8")
+    emptied = with_table(page, workload, "")
+    for name in (job.name for job in JOBS if workload in job.workloads):
+        assert page.count(f"\n| {name} |") == emptied.count(f"\n| {name} |") + 1, name
+    assert "FAILED" not in page
+    assert "NO:" not in page
