@@ -10,7 +10,7 @@ import pyarrow as pa
 from ..errors import few, require
 from ..options import Options
 from .convert import missing_codes
-from .kinds import Field, is_text, unify
+from .kinds import Field, unify
 from .reading import Catalog
 from .source import Source
 from .where import Where
@@ -33,7 +33,7 @@ def _check_roles(fields: Mapping[str, Field], options: Options) -> None:
         field = fields[name]
         unfit = field.kind == "unsupported" or (role, field.kind) == ("target", "datetime")
         require(
-            not unfit and not (role == "time" and is_text(field.type)),
+            not unfit and not (role == "time" and field.is_text),
             f"The {role} column {name!r} cannot be of type {field.type}; "
             f"convert it to {'dates or numbers' if role == 'time' else 'numbers or text'}.",
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..stats.column import Column
 from ..stats.hashing import hash_texts
 from ..stats.jit import values_of
 from ..stats.memory import all_true, blank, joined
-from .kinds import Field, is_text
+from .kinds import Field
 
 NAMES_KEPT = 1000
 
@@ -31,15 +31,6 @@ def _present(array: pa.Array) -> np.ndarray:
 def _slots(array: pa.Array, dtype: Any) -> np.ndarray:
     """The array's memory as it is, nulls' slots included, without a copy."""
     return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
-
-
-def held_as(field: Field) -> str:
-    """The NumPy type in which a column of this field holds its values."""
-    if types.is_float64(field.type):
-        return "float64"
-    if types.is_float32(field.type) or (types.is_primitive(field.type) and field.type.bit_width <= 16):
-        return "float32"  # exact for small integers too, and each further type would be compiled for separately
-    return "uint64" if types.is_uint64(field.type) else "int64"
 
 
 def _hashes(texts: pa.Array) -> np.ndarray:
@@ -74,27 +65,22 @@ def _text_column(array: pa.Array, with_names: bool) -> Column:
 
 def _chunk_column(array: pa.Array, field: Field, with_names: bool) -> Column:
     if array.null_count == len(array):
-        return Column(np.zeros(len(array), held_as(field)), np.zeros(len(array), bool))
-    if is_text(field.type):
+        return Column(np.zeros(len(array), field.held_as), np.zeros(len(array), bool))
+    if field.is_text:
         return _text_column(array, with_names)
-    if types.is_floating(array.type):
-        return Column(_slots(array, held_as(field)), _present(array)).finite()
-    if types.is_boolean(array.type):
-        values = _bits(array.buffers()[1], array)
-    else:
-        values = _slots(array, f"{'u' if types.is_unsigned_integer(array.type) else 'i'}{array.type.bit_width // 8}")
-    if values.dtype != held_as(field):
-        values = joined([values], held_as(field))
-    return Column(values, _present(array))
+    values = _bits(array.buffers()[1], array) if types.is_boolean(field.type) else _slots(array, field.slot_type)
+    if values.dtype.kind == "f":
+        return Column(values, _present(array)).finite()
+    return Column(values if values.dtype == field.held_as else joined([values], field.held_as), _present(array))
 
 
 def to_column(
     array: pa.ChunkedArray, field: Field, codes: np.ndarray | None = None, with_names: bool = False
 ) -> Column:
     """`codes` are the values that stand for missing, as `missing_codes` gives them."""
-    if array.num_chunks > 8 and not is_text(field.type):
-        array = pa.chunked_array([array.combine_chunks()])
     chunks = array.chunks or [pa.nulls(0)]
+    if len(chunks) > 1 and not field.is_text:  # each chunk of text has a dictionary of its own
+        chunks = [pa.concat_arrays(chunks)]
     column = Column.concat([_chunk_column(chunk, field, with_names) for chunk in chunks])
     if codes is None:
         return column
@@ -104,7 +90,7 @@ def to_column(
 def typed(value: Any, field: Field) -> pa.Scalar | None:
     """A value that a user typed, in the column's type; None if the column cannot hold it."""
     try:
-        if is_text(field.type):
+        if field.is_text:
             return pa.scalar(str(value))
         if field.spelling and str(value).lower() in (words := [word.lower() for word in field.spelling]):
             return pa.scalar(bool(words.index(str(value).lower())))
@@ -134,11 +120,11 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.number) and not isinstance(value, bool)
 
 
-def value_names(keys: np.ndarray, field: Field, names: dict[int, str]) -> list[Any]:
+def value_names(keys: np.ndarray, field: Field, names: Mapping[int, str]) -> list[Any]:
     """What users call the values with these order keys."""
-    if is_text(field.type) or not len(keys):
+    if field.is_text or not len(keys):
         return [names.get(key) for key in keys.tolist()]
-    values = pa.array(values_of(np.ascontiguousarray(keys), held_as(field)))
+    values = pa.array(values_of(np.ascontiguousarray(keys), field.held_as))
     if field.spelling:
         return [field.spelling[int(value)] for value in values.to_pylist()]
     if types.is_temporal(field.type):

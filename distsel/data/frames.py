@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from .kinds import unify
 from .naming import check_width
-from .source import Source
+from .source import Opened, Source
 
 PIECE_ROWS = 1 << 17
 
@@ -26,10 +26,10 @@ class MemoryPiece:
     def n_rows(self) -> int:
         return int(self.table.num_rows)
 
-    def read(self, names: Sequence[str], opened: dict[Any, Any]) -> pa.Table:
+    def read(self, names: Sequence[str], opened: Opened) -> pa.Table:
         return self.narrowed(names).table
 
-    def stream(self, names: Sequence[str], batch_rows: int, opened: dict[Any, Any]) -> Iterator[pa.Table]:
+    def stream(self, names: Sequence[str], batch_rows: int, opened: Opened) -> Iterator[pa.Table]:
         table = self.read(names, opened)
         return (table.slice(start, batch_rows) for start in range(0, self.n_rows, batch_rows))
 

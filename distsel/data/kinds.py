@@ -11,6 +11,7 @@ from pyarrow import types
 
 from ..errors import DistselError
 from ..stats.column import Kind
+from ..stats.memory import remembered
 
 UNITS = ("s", "ms", "us", "ns")
 
@@ -22,6 +23,25 @@ class Field:
     declared: bool = False  # stored as a category, not merely as text
     stored: pa.DataType | None = None  # its type in the files, where they agree
     spelling: tuple[str, str] | None = None  # of false and true, in a CSV
+
+    @remembered
+    def is_text(self) -> bool:
+        return is_text(self.type)
+
+    @remembered
+    def held_as(self) -> str:
+        """The NumPy type in which a column of this field holds its values."""
+        if types.is_float64(self.type):
+            return "float64"
+        if types.is_float32(self.type) or (types.is_primitive(self.type) and self.type.bit_width <= 16):
+            return "float32"  # exact for small integers too, and each further type would be compiled for separately
+        return "uint64" if types.is_uint64(self.type) else "int64"
+
+    @remembered
+    def slot_type(self) -> str:
+        """The NumPy type of the values in Arrow's memory, where they have a fixed width."""
+        letter = "f" if types.is_floating(self.type) else "u" if types.is_unsigned_integer(self.type) else "i"
+        return f"{letter}{self.type.bit_width // 8}"
 
 
 def is_text(stored: pa.DataType) -> bool:
@@ -101,7 +121,7 @@ def unify(schemas: Iterable[tuple[str, pa.Schema]]) -> dict[str, Field]:
 def conform(array: pa.ChunkedArray, field: Field) -> pa.ChunkedArray:
     """The array in the field's type. Text stays as it is stored, because a dictionary is the quick form."""
     if array.type == field.type or (
-        is_text(field.type) and types.is_dictionary(array.type) and not types.is_string_view(array.type.value_type)
+        field.is_text and types.is_dictionary(array.type) and not types.is_string_view(array.type.value_type)
     ):
         return array
     if types.is_dictionary(array.type) and types.is_string_view(array.type.value_type):

@@ -40,13 +40,18 @@ class File:
         return self.path if self.system is None else without_secrets(self.system.unstrip_protocol(self.path))
 
     def reading(self, remedy: str = "repair it or take it out of the data") -> contextlib.AbstractContextManager[None]:
-        return reading(self.name, remedy, secrets_in(self.path, getattr(self.system, "storage_options", {})))
+        return reading(self.name, remedy, secrets_in(self.path, self.system.storage_options) if self.system else ())
 
     def open(self) -> pa.NativeFile:
         if self.system is None:
             return pa.OSFile(self.path)
         # Parquet readers ask for exactly the ranges that they need, so reading ahead would fetch other columns.
         return pa.PythonFile(self.system.open(self.path, "rb", cache_type="none", size=self.size), "r")
+
+
+def open_for_writing(system: Any, path: str) -> Any:
+    """Arrow's own local files take its buffers with no copy, and without Python's lock."""
+    return pa.OSFile(path, "wb") if system is None or "file" in system.protocol else system.open(path, "wb")
 
 
 def _refuse_table_formats(root: str, paths: Sequence[str]) -> None:

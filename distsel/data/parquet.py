@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .kinds import field_of, is_text, unify
+from .kinds import field_of, unify
 from .listing import File, fingerprint
 from .naming import check_width
-from .source import Mapper, Source
+from .source import Mapper, Opened, Source
 
 PIECE_ROWS = 1 << 18
 FILES_PER_TASK = 32
@@ -54,23 +54,27 @@ class ParquetPiece:
     n_rows: int
     keys: dict[str, pa.Scalar]
     dictionaries: tuple[int, ...]
+    schema_of: str  # the path of a file with the same schema, which many share
 
     @property
     def remote(self) -> bool:
         return self.file.system is not None
 
-    def _open(self, opened: dict[Any, Any], streaming: bool) -> tuple[pq.ParquetReader, Mapping[str, Sequence[int]]]:
+    def _open(self, opened: Opened, streaming: bool) -> tuple[pq.ParquetReader, Mapping[str, Sequence[int]]]:
         key = self.file.path, streaming
-        if key not in opened:
-            if len(opened) >= FILES_KEPT_OPEN:
-                opened.popitem()  # tasks go round their files in order, so the newest is needed last
+        if key not in opened.readers:
+            if len(opened.readers) >= FILES_KEPT_OPEN:
+                opened.readers.popitem()  # tasks go round their files in order, so the newest is needed last
+                opened.leaves.clear()
             buffer_size = (1 << 20 if self.remote else 1 << 16) if streaming else 0
             pre_buffer = self.remote and not streaming
             reader = open_reader(
                 self.file, read_dictionary=self.dictionaries, buffer_size=buffer_size, pre_buffer=pre_buffer
             )
-            opened[key] = reader, _leaves(reader)
-        return opened[key]
+            if self.schema_of not in opened.leaves:
+                opened.leaves[self.schema_of] = _leaves(reader)
+            opened.readers[key] = reader
+        return opened.readers[key], opened.leaves[self.schema_of]
 
     def _with_keys(self, table: pa.Table, names: Sequence[str], leaves: Collection[str]) -> pa.Table:
         for name in names:
@@ -78,14 +82,14 @@ class ParquetPiece:
                 table = table.append_column(name, pa.repeat(self.keys[name], table.num_rows))
         return table
 
-    def read(self, names: Sequence[str], opened: dict[Any, Any]) -> pa.Table:
+    def read(self, names: Sequence[str], opened: Opened) -> pa.Table:
         with self.file.reading():
             reader, leaves = self._open(opened, streaming=False)
             wanted = [leaf for name in names for leaf in leaves.get(name, ())]
             table = reader.read_row_groups(self.groups, column_indices=wanted, use_threads=False)
             return self._with_keys(table, names, leaves)
 
-    def stream(self, names: Sequence[str], batch_rows: int, opened: dict[Any, Any]) -> Iterator[pa.Table]:
+    def stream(self, names: Sequence[str], batch_rows: int, opened: Opened) -> Iterator[pa.Table]:
         with self.file.reading():
             reader, leaves = self._open(opened, streaming=True)
             wanted = [leaf for name in names for leaf in leaves.get(name, ())]
@@ -124,7 +128,7 @@ def _footers(files: Sequence[File]) -> list[Footer]:
         changed = previous is None or not schema.equals(previous)
         if changed:
             leaves, previous = _leaves(reader), schema
-            kinds = {stored: is_text(field_of(stored).type) for stored in set(schema.types)}
+            kinds = {stored: field_of(stored).is_text for stored in set(schema.types)}
             texts = [leaves[name][0] for name, stored in zip(schema.names, schema.types) if kinds[stored]]
         rows = [metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)]
         footers.append(Footer(file, file.name, schema if changed else None, rows, _coded_text(metadata, texts)))
@@ -160,9 +164,17 @@ def source_of(name: str, footers: Sequence[Footer], stamp: str, keys: Mapping[st
             schemas.append((footer.origin, footer.schema))
     stored = {column for _, schema in schemas for column in schema.names}
     key_schema = pa.schema([(key, values.type) for key, values in keys.items() if key not in stored])
+    schema_of: list[str] = []
+    for footer in footers:
+        schema_of.append(schema_of[-1] if footer.schema is None else footer.file.path)
     pieces = [
         ParquetPiece(
-            footer.file, groups, n_rows, {key: values[index] for key, values in keys.items()}, footer.dictionaries
+            footer.file,
+            groups,
+            n_rows,
+            {key: values[index] for key, values in keys.items()},
+            footer.dictionaries,
+            schema_of[index],
         )
         for index, footer in enumerate(footers)
         for groups, n_rows in _runs(footer.group_rows)

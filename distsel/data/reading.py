@@ -13,10 +13,10 @@ import pyarrow as pa
 
 from ..errors import DistselError
 from ..stats.column import Column
-from .convert import held_as, to_column
-from .derived import Derived
+from .convert import to_column
+from .derived import Derived, Origin
 from .kinds import Field, conform
-from .source import Piece
+from .source import Opened, Piece
 from .where import Where
 
 BLOCK_ROWS = 1 << 18
@@ -27,7 +27,7 @@ STREAM_BYTES = 4 << 20  # what a column takes while it is streamed, however smal
 
 def column_bytes(blocks: Iterable[Block], fields: Sequence[Field]) -> int:
     """The least memory that such a column takes, on average, while many are read side by side."""
-    cell = 1 + sum(np.dtype(held_as(field)).itemsize for field in fields) / max(len(fields), 1)
+    cell = 1 + sum(np.dtype(field.held_as).itemsize for field in fields) / max(len(fields), 1)
     return min(int(cell * max(piece.n_rows for block in blocks for piece in block.pieces)), STREAM_BYTES)
 
 
@@ -94,6 +94,7 @@ class Batch:
     fetch: Callable[[Sequence[str]], list[tuple[pa.Table, int]]]
     kept: np.ndarray | None  # the positions of the stored rows that count; None for all
     n_rows: int
+    _last_origin: dict[str, Origin] = field(default_factory=dict, init=False)
 
     def only(self, positions: np.ndarray) -> Batch:
         kept = positions if self.kept is None else self.kept[positions]
@@ -119,26 +120,35 @@ class Batch:
         }
 
     def columns(self, names: Sequence[str], with_names: bool = False) -> dict[str, Column]:
-        fields, codes = self.catalog.fields, self.catalog.codes
+        fields, codes, derived = self.catalog.fields, self.catalog.codes, self.catalog.derived
+        arrays = self.arrays([name for name in names if name not in derived])
         return {
-            name: to_column(array, fields[name], codes.get(name), with_names)
-            for name, array in self.arrays(names).items()
+            name: to_column(arrays[name], fields[name], codes.get(name), with_names)
+            if name in arrays
+            else derived[name].column(self._origin(derived[name]))
+            for name in names
         }
+
+    def _origin(self, derived: Derived) -> Origin:
+        """Columns with one source are neighbours, so the last source is kept."""
+        if derived.source not in self._last_origin:
+            self._last_origin.clear()
+            self._last_origin[derived.source] = derived.origin(self.arrays([derived.source])[derived.source])
+        return self._last_origin[derived.source]
 
 
 def _joined(name: str, tables: Sequence[tuple[pa.Table, int]], field: Field) -> pa.ChunkedArray:
     parts = []
     for table, n_rows in tables:
-        place = table.schema.get_field_index(name)
         try:
-            parts.append(
-                conform(table.column(place), field) if place >= 0 else pa.chunked_array([pa.nulls(n_rows, field.type)])
-            )
+            parts.append(conform(table.column(name), field))
+        except KeyError:
+            parts.append(pa.chunked_array([pa.nulls(n_rows, field.type)]))
         except pa.ArrowInvalid as error:
             raise DistselError(f"Column {name!r} does not fit one type ({error}); write it as {field.type}.") from None
     if len(parts) == 1:
         return parts[0]
-    if any(part.type != parts[0].type for part in parts):
+    if field.is_text and any(part.type != parts[0].type for part in parts):
         parts = [part.cast(field.type) for part in parts]
     return pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
 
@@ -149,7 +159,7 @@ class Reader:
     def __init__(self, catalog: Catalog, task_bytes: int) -> None:
         self.catalog = catalog
         self.task_bytes = task_bytes
-        self._opened: dict[Any, Any] = {}
+        self._opened = Opened()
         self._matches: dict[Any, np.ndarray] = {}
 
     def batches(self, block: Block, names: Sequence[str], at_once: int) -> Iterator[Batch]:

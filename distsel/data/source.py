@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -12,6 +12,14 @@ from .kinds import Field
 
 # Applies a function to each item, wherever the engine runs its tasks.
 Mapper = Callable[[str, Callable[[Any], Any], Sequence[Any]], list[Any]]
+
+
+@dataclass
+class Opened:
+    """A task's own store of open files, and of where their columns are."""
+
+    readers: dict[Any, Any] = field(default_factory=dict)
+    leaves: dict[str, Mapping[str, Sequence[int]]] = field(default_factory=dict)
 
 
 class Piece(Protocol):
@@ -24,10 +32,9 @@ class Piece(Protocol):
     def remote(self) -> bool:
         """Whether each read is a request over a network."""
 
-    def read(self, names: Sequence[str], opened: dict[Any, Any]) -> pa.Table:
-        """`opened` is the calling task's own store of open files."""
+    def read(self, names: Sequence[str], opened: Opened) -> pa.Table: ...
 
-    def stream(self, names: Sequence[str], batch_rows: int, opened: dict[Any, Any]) -> Iterator[pa.Table]: ...
+    def stream(self, names: Sequence[str], batch_rows: int, opened: Opened) -> Iterator[pa.Table]: ...
 
     def narrowed(self, names: Iterable[str]) -> Piece:
         """What a task must be sent in order to read these columns."""

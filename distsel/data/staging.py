@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from .failures import writing
-from .kinds import field_of, is_text
-from .listing import File
+from .kinds import field_of
+from .listing import File, open_for_writing
 from .parquet import PIECE_ROWS, Footer, footer_of
 
 
@@ -32,19 +32,18 @@ class Scratch:
         repeating = [name for name, cells in zip(table.column_names, table.columns) if _repeats(cells)]
         path = f"{self.path}/{uuid.uuid4().hex}.parquet"
         remedy = "free some space, or point cache or Dask's temporary-directory elsewhere"
-        with writing(self.path, remedy, getattr(self.system, "storage_options", None)):
-            sink = pa.OSFile(path, "wb") if self.system is None else self.system.open(path, "wb")
-            with sink:
-                pq.write_table(
-                    table, sink, PIECE_ROWS, compression="none", use_dictionary=repeating, write_statistics=False
-                )
-                size = sink.tell()
+        storage = getattr(self.system, "storage_options", None)
+        with writing(self.path, remedy, storage), open_for_writing(self.system, path) as sink:
+            pq.write_table(
+                table, sink, PIECE_ROWS, compression="none", use_dictionary=repeating, write_statistics=False
+            )
+            size = sink.tell()
         footer = footer_of(File(path, size, "", (), self.system))
         return footer._replace(origin=origin, schema=table.schema)
 
 
 def _repeats(cells: pa.ChunkedArray) -> bool:
-    if not is_text(field_of(cells.type).type):
+    if not field_of(cells.type).is_text:
         return False
     return pa.types.is_dictionary(cells.type) or len(pc.unique(cells[:2000].cast(pa.string()))) < 1000
 

@@ -14,7 +14,7 @@ from ..stats.levels import Coding, Levels
 from ..stats.metrics import Aim
 from ..stats.summary import Summary
 from .convert import value_names
-from .kinds import Field, is_text
+from .kinds import Field
 
 MOST_CLASSES = 1000
 TARGET_BINS = 10
@@ -103,9 +103,7 @@ def describe_target(name: str, field: Field, summary: Summary, options: Options)
     )
     task = options.task or ("classification" if field.kind != "numeric" or len(names) == 2 else "regression")
     if task == "regression":
-        require(
-            not is_text(field.type), f"The target {name!r} is text; use task='classification', or a numeric column."
-        )
+        require(not field.is_text, f"The target {name!r} is text; use task='classification', or a numeric column.")
         require(options.positive is None, f"positive is for classes, but {name!r} is a number; leave it out.")
         few_values = len(names) <= TARGET_BINS
         codes = levels.quantile_codes(TARGET_BINS if few_values else int(np.clip(np.cbrt(moments.n), 4, TARGET_BINS)))

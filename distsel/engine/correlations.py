@@ -11,7 +11,6 @@ from functools import partial
 import numpy as np
 from dask.delayed import Delayed
 
-from ..data.convert import held_as
 from ..data.plan import Plan
 from ..data.reading import Block, column_bytes
 from ..errors import require
@@ -58,7 +57,7 @@ class Pairs:
 
     @staticmethod
     def concat(parts: Sequence[Pairs]) -> Pairs:
-        moments = PairMoments(*map(np.concatenate, zip(*(vars(part.moments).values() for part in parts))))
+        moments = PairMoments(np.concatenate([part.moments.planes for part in parts], axis=1))
         return Pairs(
             np.concatenate([part.first for part in parts]), np.concatenate([part.second for part in parts]), moments
         )
@@ -97,7 +96,7 @@ def _unproved(
 ) -> Pairs:
     still_open = roughly_may_exceed(sides[0], sides[-1], *squares, threshold)
     row, column = np.nonzero(still_open & (left[:, None] < right))
-    return Pairs(left[row], right[column], PairMoments(*np.zeros((8, len(row)))))
+    return Pairs(left[row], right[column], PairMoments.empty(len(row)))
 
 
 def _above(moments: PairMoments, threshold: float) -> np.ndarray:
@@ -188,7 +187,7 @@ class Products:
     def pairs_above(self, threshold: float, squares: np.ndarray) -> Pairs:
         """Exactly the pairs with |r| above the threshold. `squares` holds each column's centred sum of squares."""
         tiles, head = self._tiles(), self._head(threshold)
-        held_bytes = len(head) * sum(1 + np.dtype(held_as(field)).itemsize for field in self._fields)
+        held_bytes = len(head) * sum(1 + np.dtype(field.held_as).itemsize for field in self._fields)
         if len(tiles) > 1 and head != self.all_rows and held_bytes <= min(LARGEST_HELD_HEAD, self.runner.thread_bytes):
             pairs = self._sifted(tiles, head, threshold, squares)
             pairs = self._completed(pairs, self.all_rows) if len(pairs.first) else pairs

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -58,7 +57,7 @@ def _summary(
     if not held_out:
         return Summary.build(column, rows, needs[name], plan.setting, categorical, edges)
     scored = needs[name] & ({"order", "folds", "sums"} if categorical else {"lines", "folds"})
-    return replace(Summary.build(column, rows, scored, plan.setting, categorical), n_rows=0, n_valid=0, n_infinite=0)
+    return Summary.build(column, rows, scored, plan.setting, categorical)._replace(n_rows=0, n_valid=0, n_infinite=0)
 
 
 def _read_rows(plan: Plan, blocks: Sequence[Block], needs: Needs, edges: Edges) -> Summaries:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..data.failures import writing
+from ..data.listing import open_for_writing
 from ..data.plan import Plan
 from ..data.reading import Block
 from .sizing import shared_out
@@ -26,8 +27,8 @@ def _write(plan: Plan, blocks: Sequence[Block], names: Sequence[str], system: An
     coded = [field.name for field in schema if not pa.types.is_floating(field.type)]
     with (
         writing(path, storage_options=system.storage_options),
-        system.open(path, "wb") as sink,
-        pq.ParquetWriter(sink, schema, use_dictionary=coded) as writer,
+        open_for_writing(system, path) as sink,
+        pq.ParquetWriter(sink, schema, use_dictionary=coded, write_batch_size=1 << 14) as writer,
     ):
         for block in blocks:
             for batch in reader.batches(block, names, 2 * len(names)):

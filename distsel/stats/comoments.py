@@ -8,11 +8,12 @@ import numpy as np
 
 from .column import Column
 from .jit import kernel, offset
-from .memory import blank
+from .memory import all_true, blank, joined
 from .moments import typical
-from .pairs import PairMoments, share
+from .pairs import ORIGIN_X, ORIGIN_Y, XX, XY, YY, N, PairMoments, X, Y, share
 
 BUFFER_CELLS = 1 << 21
+STRETCH, LANES = 512, 64  # rows and columns that stay in the nearest caches
 FLOAT32_SLACK = 0.003  # in r²: well above the rounding of a few thousand products, even with two digits cancelled
 
 
@@ -25,12 +26,71 @@ def centre(values: np.ndarray, valid: np.ndarray, start: int, origin: float, fil
         out[i] = distance if valid[i] else fill
 
 
+@kernel
+def _masked_sums(values: np.ndarray, mask: np.ndarray) -> tuple[float, float]:
+    total = squares = 0.0
+    for i in range(len(values)):
+        value = np.float64(values[i]) if mask[i] else 0.0
+        total, squares = total + value, squares + value * value
+    return total, squares
+
+
+@kernel
+def _sum_rows(turned: np.ndarray, rows: np.ndarray, count: int, sums: np.ndarray) -> None:
+    """Four rows at a time, so that each sum is stored less often. Past `count`, `rows` must lead to zeros."""
+    for lane in range(LANES):
+        sums[0, lane] = sums[1, lane] = 0
+    for at in range(0, count, 4):
+        first, second, third, fourth = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
+        for lane in range(LANES):
+            a, b, c, d = turned[first, lane], turned[second, lane], turned[third, lane], turned[fourth, lane]
+            sums[0, lane] += (a + b) + (c + d)
+            sums[1, lane] += (a * a + b * b) + (c * c + d * d)
+
+
+@kernel
+def _add_where_present(x: np.ndarray, masks: np.ndarray, sums: np.ndarray) -> None:
+    """To `sums[0 or 1, mask, column]`, add the column's values or squares on the rows of each mask. Mask 0 is all rows.
+
+    Gaps are usually few, so their sums are taken off the totals, for many columns at a time. Where that would cancel
+    digits, as when an outlier lies in a gap, the present rows are added up instead.
+    """
+    turned, gaps = np.zeros((STRETCH + 1, LANES), x.dtype), np.empty((len(masks), STRETCH + 4), np.uint16)
+    n_gaps, totals, lost = np.zeros(len(masks), np.int64), np.zeros((2, LANES)), np.zeros((2, LANES), x.dtype)
+    for start in range(0, x.shape[1], STRETCH):
+        stop = min(start + STRETCH, x.shape[1])
+        for mask in range(1, len(masks)):
+            present, count = masks[mask, start:stop], np.uint64(0)
+            for i in range(len(present)):
+                gaps[mask, count] = i
+                count += np.uint64(present[i] == 0)
+            n_gaps[mask] = count
+            gaps[mask, n_gaps[mask] : n_gaps[mask] + 4] = STRETCH
+        for first in range(0, len(x), LANES):
+            width = min(LANES, len(x) - first)
+            for lane in range(width):
+                values = x[first + lane, start:stop]
+                totals[0, lane], totals[1, lane] = _masked_sums(values, masks[0, start:stop])
+            some = x[first : first + width, start:stop]
+            for i in range(stop - start if len(masks) > 1 else 0):
+                for lane in range(width):
+                    turned[i, lane] = some[lane, i]
+            for mask in range(len(masks)):
+                _sum_rows(turned, gaps[mask], n_gaps[mask], lost)
+                for lane in range(width):
+                    total, squares = totals[0, lane] - lost[0, lane], totals[1, lane] - lost[1, lane]
+                    if not squares >= totals[1, lane] / 16:
+                        total, squares = _masked_sums(x[first + lane, start:stop], masks[mask, start:stop])
+                    sums[0, mask, first + lane] += total
+                    sums[1, mask, first + lane] += squares
+
+
 class _Side:
     """One side of a tile: its columns' origins, and which of them have had gaps so far."""
 
     def __init__(self, width: int, dtype: type) -> None:
         self.origins = np.full(width, np.nan)
-        # Columns without gaps share one mask of ones, number 0; only the others need a product of their own.
+        # Columns without gaps share one mask of ones, number 0; only the others need sums of their own.
         self.mask_of = np.zeros(width, int)
         self.gappy: list[int] = []
         self._buffer: np.ndarray = np.empty(0, dtype)
@@ -43,67 +103,60 @@ class _Side:
                 self.gappy.append(index)
                 self.mask_of[index] = len(self.gappy)
 
-    def load(self, columns: Sequence[Column], start: int, length: int) -> np.ndarray:
-        """A row for each column's centred values, then one for each mask."""
-        height = len(columns) + 1 + len(self.gappy)
-        if self._buffer.size < height * length:
-            self._buffer = blank(height * length, self._buffer.dtype)
-        block = self._buffer[: height * length].reshape(height, length)
-        for column, origin, out in zip(columns, self.origins, block):
+    def load(self, columns: Sequence[Column], start: int, length: int) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each column's centred values, and a row for each mask."""
+        if self._buffer.size < len(columns) * length:
+            self._buffer = blank(len(columns) * length, self._buffer.dtype)
+        block = self._buffer[: len(columns) * length].reshape(-1, length)
+        for column, origin, out in zip(columns, self.origins.tolist(), block):
             centre(column.values, column.valid, start, origin, 0.0, out)
-        block[len(columns)] = 1
-        for index, out in zip(self.gappy, block[len(columns) + 1 :]):
-            out[:] = columns[index].valid[start : start + length]
-        return block
+        masks = [all_true(length), *(columns[index].valid[start : start + length] for index in self.gappy)]
+        return block, joined(masks, np.float32).reshape(-1, length)
 
 
-def _widened(sums: np.ndarray, axis: int, size: int, ones: int) -> np.ndarray:
-    """A column that shows its first gap was present until now, so its mask's sums start as those of the ones."""
+def _widened(sums: np.ndarray, axis: int, size: int) -> np.ndarray:
+    """A column that shows its first gap was present until now, so its mask's sums start as those of all rows."""
     known = sums.shape[axis]
-    return sums if known == size else sums.take(np.append(np.arange(known), [ones] * (size - known)), axis)
+    return sums if known == size else sums.take(np.append(np.arange(known), [0] * (size - known)), axis)
 
 
 class Tile:
     """Sums the products of `left` columns with `right` ones (or with themselves), a batch of rows at a time."""
 
     def __init__(self, left: int, right: int | None, dtype: type = np.float64) -> None:
-        self._widths = left, right or left
         self._left = _Side(left, dtype)
         self._right = _Side(right, dtype) if right else self._left
-        self._products = np.zeros([width + 1 for width in self._widths])
-        self._squares = [np.zeros((width, 1)) for width in self._widths]
+        self._products, self._counts = np.zeros((left, right or left)), np.zeros((1, 1))
+        self._sums = [np.zeros((2, 1, width)) for width in self._products.shape]  # by the other side's masks
 
     def add(self, left: Sequence[Column], right: Sequence[Column]) -> None:
-        p, q = self._widths
         symmetric = self._left is self._right
         self._left.meet(left)
         self._right.meet(right)
         masks = len(self._left.gappy) + 1, len(self._right.gappy) + 1
-        self._products = _widened(_widened(self._products, 0, p + masks[0], p), 1, q + masks[1], q)
-        self._squares = [_widened(sums, 1, size, 0) for sums, size in zip(self._squares, masks[::-1])]
-        step = int(np.clip(BUFFER_CELLS // max(p, q), 2048, 16384))
+        self._counts = _widened(_widened(self._counts, 0, masks[0]), 1, masks[1])
+        self._sums = [_widened(sums, 1, size) for sums, size in zip(self._sums, masks[::-1])]
+        step = int(
+            np.clip(BUFFER_CELLS // max(self._products.shape), 2200, 15000)
+        )  # rows a power of two apart would crowd the cache
         for start in range(0, len(left[0]), step):
             length = min(step, len(left[0]) - start)
-            x = self._left.load(left, start, length)
-            y = x if symmetric else self._right.load(right, start, length)
+            x, x_masks = self._left.load(left, start, length)
+            y, y_masks = (x, x_masks) if symmetric else self._right.load(right, start, length)
             self._products += x @ y.T  # NumPy calls syrk when both sides are one array
-            self._squares[0] += np.square(x[:p], out=x[:p]) @ y[q:].T
+            self._counts += x_masks @ y_masks.T
+            _add_where_present(x, y_masks, self._sums[0])
             if not symmetric:
-                self._squares[1] += np.square(y[:q], out=y[:q]) @ x[p:].T
+                _add_where_present(y, x_masks, self._sums[1])
 
     def moments(self) -> PairMoments:
-        p, q = self._widths
-        left, right, sums = self._left.mask_of, self._right.mask_of, self._products
-        return PairMoments.from_sums(
-            n=sums[p:, q:][left][:, right],
-            origin_x=np.nan_to_num(self._left.origins)[:, None],
-            origin_y=np.nan_to_num(self._right.origins),
-            x=sums[:p, q:][:, right],
-            y=sums[p:, :q][left],
-            xx=self._squares[0][:, right],
-            yy=self._squares[0 if self._left is self._right else 1].T[left],
-            xy=sums[:p, :q],
-        )
+        left, right, planes = self._left.mask_of, self._right.mask_of, PairMoments.empty(*self._products.shape).planes
+        planes[N], planes[XY] = self._counts[left].take(right, axis=1), self._products
+        planes[ORIGIN_X] = np.nan_to_num(self._left.origins)[:, None]
+        planes[ORIGIN_Y] = np.nan_to_num(self._right.origins)
+        planes[X], planes[XX] = self._sums[0].transpose(0, 2, 1).take(right, axis=2)
+        planes[Y], planes[YY] = self._sums[0 if self._left is self._right else 1].take(left, axis=1)
+        return PairMoments.from_sums(planes)
 
 
 def may_exceed(some: PairMoments, squares_x: np.ndarray, squares_y: np.ndarray, threshold: float) -> np.ndarray:

@@ -25,7 +25,8 @@ def line_error(by_part: PairMoments, splits: Splits) -> float:
     n_train = train.n + splits.train @ absent.n
     overall = share(train.n * train.mean_y + splits.train @ (absent.n * absent.mean_y), n_train)
     slope = share(train.xy, train.xx)
-    fitted = np.where(train.n > 0, train.mean_y + slope * (present.centres_x()[splits.test] - train.mean_x), overall)
+    step = (test.origin_x - train.origin_x) + (test.mean_x - train.mean_x)
+    fitted = np.where(train.n > 0, train.mean_y + slope * step * (test.n > 0), overall)
     on_line = test.yy - 2 * slope * test.xy + slope * slope * test.xx + test.n * (test.mean_y - fitted) ** 2
     off_line = gaps.yy + gaps.n * (gaps.mean_y - overall) ** 2
     return _mean_error(on_line + off_line, test.n + gaps.n, n_train)

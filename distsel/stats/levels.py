@@ -142,10 +142,10 @@ class Levels:
 
     @staticmethod
     def exact(runs: Sequence[tuple[Column, Rows]], with_sums: bool) -> Levels | None:
-        """A bin for each value of a column, or None as soon as there prove to be more than FINE_BINS."""
-        total = None
+        """A bin for each value of a column, or None as soon as there prove to be so many that sorting is quicker."""
+        total, most = None, min(max(sum(len(rows) for _, rows in runs) // 256, 2), FINE_BINS)
         for column, rows in runs:
-            slots, complete = Slots.attempt(column, FINE_BINS, 0)
+            slots, complete = Slots.attempt(column, most, 0)
             levels = Levels.build(slots, rows.in_one_part, FINE_BINS, with_sums) if complete else None
             if levels is None or (total := total.merge(levels) if total else levels).shift:
                 return None

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .column import Column
-from .jit import kernel, offset
+from .jit import kernel, offset, scalar
 from .rows import STRETCH, Cells
 
 ROUNDING = 1e-13  # a share of a sum of squares that rounding alone can produce
+N, ORIGIN_X, ORIGIN_Y, X, Y, XX, YY, XY = range(8)  # the planes of PairMoments
 
 
 def share(part: Any, whole: Any) -> Any:
@@ -27,14 +28,14 @@ def _sums_by_cell(
     start = np.uint64(0)
     grouped, flags = np.empty(STRETCH, values.dtype), np.empty(STRETCH, np.bool_)
     for run in range(len(ends)):
-        cell, stop = sums[run % len(sums)], np.uint64(ends[run])
+        cell, stop = sums[:, run % sums.shape[1]], np.uint64(ends[run])
         for i in range(stop - start):  # gathering first lets the sums below run on vectors
             grouped[i], flags[i] = values[order[start + i]], valid[order[start + i]]
-        for i in range(stop - start if cell[0, 0] == 0 else np.uint64(0)):
+        for i in range(stop - start if cell[N, 0] == 0 else np.uint64(0)):
             if flags[i]:
-                cell[0, 6] = grouped[i]
+                cell[ORIGIN_X, 0] = grouped[i]
                 break
-        origin, n, x, xx, xy, y_in, yy_in, y_out, yy_out = cell[0, 6], 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        origin, n, x, xx, xy, y_in, yy_in, y_out, yy_out = cell[ORIGIN_X, 0], 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
         for i in range(stop - start):
             distance = offset(grouped[i], origin)
             distance = distance if flags[i] else 0.0
@@ -45,87 +46,101 @@ def _sums_by_cell(
             outside = target - inside
             xy, y_in, y_out = xy + distance * inside, y_in + inside, y_out + outside
             yy_in, yy_out = yy_in + inside * inside, yy_out + outside * outside
-        for at, total in enumerate((np.float64(n), x, xx, y_in, yy_in, xy)):
-            cell[0, at] += total
-        cell[1, 0] += np.float64(stop - start) - n
-        cell[1, 3] += y_out
-        cell[1, 4] += yy_out
+        for plane, total in enumerate((np.float64(n), 0.0, 0.0, x, y_in, xx, yy_in, xy)):
+            cell[plane, 0] += total
+        cell[N, 1] += np.float64(stop - start) - n
+        cell[Y, 1] += y_out
+        cell[YY, 1] += yy_out
         start = stop
+
+
+@kernel
+def _centre(planes: np.ndarray) -> None:
+    """Turn sums into means, and sums of products into centred ones."""
+    for at in range(planes.shape[1]):
+        n, x, y = max(planes[N, at], 1.0), planes[X, at], planes[Y, at]
+        planes[X, at], planes[Y, at] = x / n, y / n
+        planes[XY, at] -= x * planes[Y, at]
+        for plane, spread in ((XX, planes[XX, at] - x * planes[X, at]), (YY, planes[YY, at] - y * planes[Y, at])):
+            # what is left of a constant's sum of squares is rounding, and must not pass for variance
+            planes[plane, at] = spread * (spread > ROUNDING * planes[plane, at])
+
+
+@scalar
+def _add_cell(mine: Any, at: Any, theirs: Any, other: Any) -> None:
+    if mine[N, at] == 0:
+        mine[ORIGIN_X, at], mine[ORIGIN_Y, at] = theirs[ORIGIN_X, other], theirs[ORIGIN_Y, other]
+    step_x = (theirs[ORIGIN_X, other] - mine[ORIGIN_X, at]) + (theirs[X, other] - mine[X, at])
+    step_y = (theirs[ORIGIN_Y, other] - mine[ORIGIN_Y, at]) + (theirs[Y, other] - mine[Y, at])
+    weight = theirs[N, other] / (mine[N, at] + theirs[N, other])
+    cross = mine[N, at] * weight
+    mine[N, at] += theirs[N, other]
+    mine[X, at] += step_x * weight
+    mine[Y, at] += step_y * weight
+    mine[XX, at] += theirs[XX, other] + step_x * cross * step_x
+    mine[YY, at] += theirs[YY, other] + step_y * cross * step_y
+    mine[XY, at] += theirs[XY, other] + step_x * cross * step_y
+
+
+@kernel
+def _add_cells(mine: np.ndarray, places: np.ndarray, theirs: np.ndarray, others: np.ndarray) -> None:
+    for i in range(len(places)):
+        if theirs[N, others[i]]:
+            _add_cell(mine, places[i], theirs, others[i])
+
+
+def _plane(index: int) -> Any:
+    return property(lambda moments: moments.planes[index])
 
 
 @dataclass(frozen=True)
 class PairMoments:
-    """Centred moments of x and y over the rows that they share. Every field is an array with a cell for each pair."""
+    """Centred moments of x and y over the rows that they share. Each plane is an array with a cell for each pair."""
 
-    n: np.ndarray
-    origin_x: np.ndarray
-    origin_y: np.ndarray
-    mean_x: np.ndarray  # measured from the origin
-    mean_y: np.ndarray
-    xx: np.ndarray
-    yy: np.ndarray
-    xy: np.ndarray
+    planes: np.ndarray
+
+    n, origin_x, origin_y = map(_plane, (N, ORIGIN_X, ORIGIN_Y))
+    mean_x, mean_y = map(_plane, (X, Y))  # measured from the origins
+    xx, yy, xy = map(_plane, (XX, YY, XY))
 
     @staticmethod
-    def from_sums(n: Any, origin_x: Any, origin_y: Any, x: Any, y: Any, xx: Any, yy: Any, xy: Any) -> PairMoments:
-        mean_x, mean_y = share(x, n), share(y, n)
-        spread_x, spread_y = xx - x * mean_x, yy - y * mean_y
-        # what is left of a constant's sum of squares is rounding, and must not pass for variance
-        spread_x *= spread_x > ROUNDING * xx
-        spread_y *= spread_y > ROUNDING * yy
-        origins = np.broadcast_to(origin_x, n.shape), np.broadcast_to(origin_y, n.shape)
-        return PairMoments(n, *origins, mean_x, mean_y, spread_x, spread_y, xy - x * mean_y)
+    def from_sums(planes: np.ndarray) -> PairMoments:
+        """From plain sums about the origins, which are overwritten."""
+        _centre(planes.reshape(len(planes), -1, copy=False))
+        return PairMoments(planes)
+
+    @staticmethod
+    def empty(*shape: int) -> PairMoments:
+        return PairMoments(np.zeros((XY + 1, *shape)))
 
     @staticmethod
     def by_cell(column: Column, cells: Cells) -> PairMoments:
         """Moments of shape (cells, 2): where the column is present, and where it is missing."""
-        sums = np.zeros((cells.count, 2, 7))
+        sums = PairMoments.empty(cells.count, 2).planes
         _sums_by_cell(column.values, column.valid, cells.order, cells.ends, cells.y, sums)
-        n, x, xx, y, yy, xy, origin = sums.transpose(2, 0, 1)
-        return PairMoments.from_sums(n, origin, 0.0, x, y, xx, yy, xy)
+        return PairMoments.from_sums(sums)
 
     def __getitem__(self, index: Any) -> PairMoments:
-        return PairMoments(*(getattr(self, field.name)[index] for field in fields(self)))
+        return PairMoments(self.planes[(slice(None), *index) if isinstance(index, tuple) else (slice(None), index)])
+
+    def _plus(self, places: np.ndarray, other: PairMoments, others: np.ndarray) -> PairMoments:
+        """With each of the `others` cells of `other` added at one of the `places`, both counted flat."""
+        mine, theirs = self.planes.copy(), np.require(other.planes, requirements=["C", "W"])
+        _add_cells(mine.reshape(XY + 1, -1), places, theirs.reshape(XY + 1, -1), others)
+        return PairMoments(mine)
 
     def merge(self, other: PairMoments) -> PairMoments:
-        n = self.n + other.n
-        origin_x = np.where(self.n > 0, self.origin_x, other.origin_x)
-        origin_y = np.where(self.n > 0, self.origin_y, other.origin_y)
-        step_x = (other.origin_x - origin_x) + (other.mean_x - self.mean_x)
-        step_y = (other.origin_y - origin_y) + (other.mean_y - self.mean_y)
-        weight = share(other.n, n)
-        cross = self.n * weight
-        return PairMoments(
-            n,
-            origin_x,
-            origin_y,
-            self.mean_x + step_x * weight,
-            self.mean_y + step_y * weight,
-            self.xx + other.xx + step_x * step_x * cross,
-            self.yy + other.yy + step_y * step_y * cross,
-            self.xy + other.xy + step_x * step_y * cross,
-        )
+        each = np.arange(self.n.size)
+        return self._plus(each, other, each)
+
+    def pooled(self, members: np.ndarray) -> PairMoments:
+        """Join a row of cells, once for each row of the boolean matrix `members`."""
+        places, cells = divmod(np.flatnonzero(members), members.shape[1])
+        return PairMoments.empty(len(members))._plus(places, self, cells)
 
     def centres_x(self) -> np.ndarray:
         """Each cell's mean of x, measured from the origin of the fullest cell."""
         return np.where(self.n > 0, (self.origin_x - self.origin_x[self.n.argmax()]) + self.mean_x, 0.0)
-
-    def pooled(self, members: np.ndarray) -> PairMoments:
-        """Join a row of cells, once for each row of the boolean matrix `members`. y must have one origin."""
-        weights = members * self.n
-        n, centres = weights.sum(axis=1), self.centres_x()
-        # measured from a member, so that equal means stay exactly equal
-        anchor = centres[weights.argmax(axis=1)]
-        mean_x = anchor + share((weights * (centres - anchor[:, None])).sum(axis=1), n)
-        mean_y = share(weights @ self.mean_y, n)
-        dx, dy = centres - mean_x[:, None], self.mean_y - mean_y[:, None]
-        xx, yy, xy = (
-            members @ within + (weights * a * b).sum(axis=1)
-            for within, a, b in ((self.xx, dx, dx), (self.yy, dy, dy), (self.xy, dx, dy))
-        )
-        return PairMoments(
-            n, np.full_like(n, self.origin_x[self.n.argmax()]), np.zeros_like(n), mean_x, mean_y, xx, yy, xy
-        )
 
     def correlation(self) -> np.ndarray:
         """Pearson's r; NaN where either side is constant."""

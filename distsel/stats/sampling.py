@@ -83,10 +83,21 @@ class Glimpse:
         return Glimpse(np.concatenate([self.values, other.values]))
 
 
+@kernel
+def _share_ranks(values: np.ndarray, order: np.ndarray, ranks: np.ndarray) -> None:
+    start = 0
+    for stop in range(1, len(order) + 1):
+        if stop == len(order) or values[order[stop]] != values[order[start]]:
+            for at in range(start, stop):
+                ranks[order[at]] = (start + stop) / 2 if values[order[at]] < np.inf else np.nan
+            start = stop
+
+
 def midranks(values: np.ndarray) -> np.ndarray:
     """Ranks in which ties share their mean, and NaN stays NaN."""
-    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.where(np.isnan(values), np.nan, (np.cumsum(counts) - counts / 2)[places])
+    values, ranks = np.fmin(values, np.inf, dtype=float), np.empty(len(values))  # a NaN would slow the sort
+    _share_ranks(values, values.argsort(), ranks)
+    return ranks
 
 
 def rank_correlation(a: np.ndarray, b: np.ndarray) -> float:

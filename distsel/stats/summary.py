@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -73,15 +73,27 @@ def _target(rows: Rows, setting: Setting) -> np.ndarray:
     return np.where(rows.label < rows.n_labels, rows.y if setting.regression else rows.label, np.nan)
 
 
-@dataclass(frozen=True)
-class Summary:
+def _in_order(runs: Sequence[tuple[Column, Rows]], rows: Rows, with_sums: bool) -> dict[str, Any]:
+    """The quickest exact way to a value table. Only flags, which are always counted, need the target's sums."""
+    if not with_sums and (table := ValueTable.around_commonest(runs, rows)):
+        return {"ordered": table}
+    if levels := Levels.exact(runs, with_sums):
+        return {"levels": levels}
+    return {"ordered": ValueTable.by_sorting([column for column, _ in runs], rows)}
+
+
+def _merged(mine: Any, theirs: Any) -> Any:
+    return theirs if mine is None else mine if theirs is None else mine.merge(theirs)
+
+
+class Summary(NamedTuple):
     """The states that were asked for. Summaries of consecutive rows merge, unless they hold `ordered`."""
 
     dtype: str
     n_rows: int = 0
     n_valid: int = 0
     n_infinite: int = 0
-    names: dict[int, str] = field(default_factory=dict)
+    names: Mapping[int, str] = {}
     moments: Moments | None = None
     content: Content | None = None
     classes: PairMoments | None = None
@@ -136,8 +148,7 @@ class Summary:
         whole = functools.reduce(Summary.merge, (Summary.build(*run, in_runs, setting, categorical) for run in runs))
         states: dict[str, Any] = {}
         if "order" in needs and not categorical:
-            states["levels"] = Levels.exact(runs, "sums" in needs)
-            states["ordered"] = None if states["levels"] else ValueTable.by_sorting(pieces, rows)
+            states |= _in_order(runs, rows, "sums" in needs)
         elif "distinct" in needs and whole.levels and whole.levels.shift:
             states["ordered"] = ValueTable.by_sorting(pieces, Rows.plain(0, len(rows)))
         if "paired" in needs:
@@ -147,15 +158,12 @@ class Summary:
         if "median" in needs and 0 < whole.n_valid < whole.n_rows:
             present = np.concatenate([piece.values[piece.valid] for piece in pieces], dtype=float)
             states["median"] = float(np.median(present, overwrite_input=True))
-        return replace(whole, **states)
+        return whole._replace(**states)
 
     def merge(self, other: Summary) -> Summary:
         counts = self.n_rows + other.n_rows, self.n_valid + other.n_valid, self.n_infinite + other.n_infinite
-        states = {}
-        for state in STATES:
-            mine, theirs = getattr(self, state), getattr(other, state)
-            states[state] = theirs if mine is None else mine if theirs is None else mine.merge(theirs)
-        return Summary(self.dtype, *counts, self.names | other.names, **states)
+        states = map(_merged, self[FIRST_STATE:], other[FIRST_STATE:])
+        return Summary(self.dtype, *counts, {**self.names, **other.names}, *states)
 
 
-STATES = [state.name for state in fields(Summary) if state.default is None]
+FIRST_STATE = Summary._fields.index("moments")

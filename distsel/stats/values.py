@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from .moments import Moments
 from .rows import Rows
 
 MOST_BINS = 32
+FEW_ROWS = 10_000
+MOSTLY = 0.8
 STRETCH = 512
 LANES = 4  # neighbours add to separate totals, so that none waits for the one before
 
@@ -170,6 +172,27 @@ class ValueTable:
         cells.sort()
         return ValueTable(cells[: moments.n], None, rows.label_bits, rows.label_sizes - missing, missing)
 
+    @staticmethod
+    def around_commonest(runs: Sequence[tuple[Column, Rows]], rows: Rows) -> ValueTable | None:
+        """Count the value that most rows hold, and sort only the others. None if there seems to be no such value."""
+        first = runs[0][0]
+        seen = first.take(slice(None, None, len(first) // 64 + 1))
+        common = np.sort(seen.values)[len(seen) // 2]
+        if len(rows) < FEW_ROWS or np.count_nonzero((seen.values == common) & seen.valid) < MOSTLY * len(seen):
+            return None
+        others = [np.flatnonzero((column.values != common) | ~column.valid) for column, _ in runs]
+        label = np.concatenate([run.label[some] for (_, run), some in zip(runs, others)])
+        sizes = rows.label_sizes - np.bincount(label, minlength=rows.n_labels + 1)
+        held = np.flatnonzero(sizes).astype(np.uint16)  # one row stands for each of these labels
+        stand_ins = Column(np.full(len(held), common), np.ones(len(held), bool))
+        rest = Column.concat([*(column.take(some) for (column, _), some in zip(runs, others)), stand_ins])
+        table = ValueTable.by_sorting([rest], replace(rows, label=np.append(label, held)))
+        counts, start = np.ones(len(table.cells)), np.count_nonzero((rest.values < common) & rest.valid)
+        counts[start : start + len(held)] = sizes[held]
+        return ValueTable(
+            table.cells.astype(np.uint64), counts, table.bits, rows.label_sizes - table.missing, table.missing
+        )
+
     def with_target(self) -> ValueTable:
         """Without the rows that have no target."""
         unlabelled = len(self.missing) - 1
@@ -191,9 +214,12 @@ class ValueTable:
     @remembered
     def top_count(self) -> float:
         """The rows that hold the commonest value."""
-        if self.counts is not None:
-            return np.bincount((self.cells >> self.bits).astype(np.int64), self.counts).max(initial=0)
-        return _longest_run(self.cells, self.bits) if len(self.cells) else 0
+        if not len(self.cells):
+            return 0
+        if self.counts is None:
+            return _longest_run(self.cells, self.bits)
+        values = self.cells >> self.bits
+        return np.add.reduceat(self.counts, np.append(0, np.flatnonzero(values[1:] != values[:-1]) + 1)).max()
 
     @property
     def present(self) -> np.ndarray:
