@@ -176,7 +176,8 @@ def lightgbm_once(data: Dataset) -> pd.DataFrame:
 def rfecv_with_lightgbm(data: Dataset) -> pd.DataFrame:
     from benchmarks.quality_peers import rfecv
 
-    rfecv(*_with_categories(data), False, 0)
+    x, y = _with_categories(data)
+    rfecv(x, y.to_numpy(int), False, 0)
     return pd.DataFrame()
 
 

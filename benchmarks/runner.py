@@ -16,7 +16,7 @@ import psutil
 
 from benchmarks.workloads import Dataset
 
-ENOUGH_SECONDS = 5
+ENOUGH_SECONDS = 3
 SAMPLE_SECONDS = 0.02
 SAMPLES_PER_LISTING = 10
 

@@ -12,9 +12,12 @@ from functools import partial
 from typing import Any, TypeVar
 
 import dask
+import dask.local
 import dask.system
+import dask.threaded
 from dask.callbacks import Callback
 from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 from dask.utils import format_bytes, parse_bytes
 
 from ..data.plan import Plan
@@ -133,12 +136,12 @@ class Runner:
     ) -> list[Any]:
         counted = {step.key for step in steps or outputs}
         callback = Callback(posttask=lambda key, *_: advance() if key in counted else None)
+        # dask.compute would import distributed to look for a client, which takes longer than a small job.
+        get = dask.threaded.get if len(counted) > 1 else dask.local.get_sync
+        graph = HighLevelGraph.merge(*(output.dask for output in outputs))
         # Tasks already fill the cores; BLAS threads on top of them would only fight.
         with thread_pools().select(user_api="blas").limit(limits=max(1, self.threads // len(counted))):
-            scheduler = "threads" if len(counted) > 1 else "sync"
-            return list(
-                dask.compute(*outputs, scheduler=scheduler, optimize_graph=False, callbacks=[callback._callback])
-            )
+            return list(get(graph, [output.key for output in outputs], callbacks=[callback._callback]))
 
     def _on_cluster(
         self, outputs: Sequence[Delayed], steps: Sequence[Delayed], advance: Callable[[], None]

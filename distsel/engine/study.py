@@ -40,6 +40,10 @@ from .workspace import TemporaryWorkspace
 PAIRS_KEPT_UP_TO = 1000  # columns
 
 
+def as_table(rows: Mapping[str, Findings]) -> pd.DataFrame:
+    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="feature", dtype=str))
+
+
 def _open_validation(source: Source, options: Options, workspace: Workspace) -> Source | None:
     """It needs the features and the target, and no column that only shapes folds."""
     if options.validation is None:
@@ -133,18 +137,19 @@ class Study:
                 "memory; raise memory_limit to make them exact."
             )
 
-    def statistics(self, names: Sequence[str], statistics: Collection[str]) -> pd.DataFrame:
-        """A row for each name, with the outputs of these statistics and of "counts"."""
+    def findings(self, names: Sequence[str], statistics: Collection[str]) -> dict[str, Findings]:
+        """For each name, the outputs of these statistics and of "counts"."""
         self.prepare(dict.fromkeys(names, statistics))
         return self.known(names, ["counts", *statistics])
 
-    def known(self, names: Sequence[str], statistics: Collection[str]) -> pd.DataFrame:
-        """As `statistics`, but reading nothing: what has not been computed is NaN, or left out."""
-        rows = [
-            {key: value for each in statistics for key, value in self._found.get(name, {}).get(each, {}).items()}
-            for name in names
-        ]
-        return pd.DataFrame(rows, index=pd.Index(names, name="feature", dtype=str))
+    def known(self, names: Sequence[str], statistics: Collection[str]) -> dict[str, Findings]:
+        """As `findings`, but reading nothing: what has not been computed is left out."""
+        found = ((name, self._found.get(name, {})) for name in names)
+        return {name: dict(pair for each in statistics for pair in own.get(each, {}).items()) for name, own in found}
+
+    def statistics(self, names: Sequence[str], statistics: Collection[str]) -> pd.DataFrame:
+        """`findings` as a table."""
+        return as_table(self.findings(names, statistics))
 
     def finding(self, name: str, statistic: str) -> Findings:
         self.prepare({name: [statistic]})
@@ -166,7 +171,7 @@ class Study:
         if self.runner.cache and len(numbers) <= PAIRS_KEPT_UP_TO:  # every pair, so that any threshold can reuse them
             pairs = self.runner.kept(["pairs", numbers], lambda: self._products(numbers).pairs_above(0, np.zeros(0)))
             return pairs.among(pd.Index(names).get_indexer(numbers), threshold)
-        squares = self.statistics(names, ["moments"])["_squares"].to_numpy(float)
+        squares = np.array([found["_squares"] for found in self.findings(names, ["moments"]).values()])
         return self.runner.kept(
             ["pairs", names, threshold], lambda: self._products(names).pairs_above(threshold, squares)
         )
@@ -175,7 +180,7 @@ class Study:
         """The co-moments of these columns. One pass serves this step and all later ones, as columns only go."""
         if self._gram is None or by_fold > self._gram[1] or not _among(names, self._gram[0]):
             by_fold = by_fold or "by fold" in self._found.get(names[0], {})
-            found = self.statistics(names, LINEAR_STATISTICS).to_dict("index")
+            found = self.findings(names, LINEAR_STATISTICS)
             encodings = [encoding_of(found[name], self.n_rows, self.kind(name) == "categorical") for name in names]
             compute = partial(gram, self.runner, self.plan, [*self.blocks, *self.held_out], names, encodings, by_fold)
             self._gram = list(names), by_fold, self.runner.kept(["gram", names, by_fold, encodings], compute)

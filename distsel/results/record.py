@@ -30,7 +30,7 @@ class Record:
     @property
     def selected(self) -> list[str]:
         """The columns to keep, in the input's order."""
-        return list(self.table.index[self.table["kept"]])
+        return self.table.index[self.table["kept"].to_numpy()].tolist()
 
     @property
     def target(self) -> str | None:

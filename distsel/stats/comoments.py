@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from .column import Column
+from .gaps import add_where_present
 from .jit import kernel, offset
 from .memory import all_true, blank, joined
 from .moments import typical
 from .pairs import ORIGIN_X, ORIGIN_Y, XX, XY, YY, N, PairMoments, X, Y, share
 
 BUFFER_CELLS = 1 << 21
-STRETCH, LANES = 512, 64  # rows and columns that stay in the nearest caches
 FLOAT32_SLACK = 0.003  # in r²: well above the rounding of a few thousand products, even with two digits cancelled
 
 
@@ -24,65 +24,6 @@ def centre(values: np.ndarray, valid: np.ndarray, start: int, origin: float, fil
     for i in range(len(out)):
         distance = offset(values[i], origin)
         out[i] = distance if valid[i] else fill
-
-
-@kernel
-def _masked_sums(values: np.ndarray, mask: np.ndarray) -> tuple[float, float]:
-    total = squares = 0.0
-    for i in range(len(values)):
-        value = np.float64(values[i]) if mask[i] else 0.0
-        total, squares = total + value, squares + value * value
-    return total, squares
-
-
-@kernel
-def _sum_rows(turned: np.ndarray, rows: np.ndarray, count: int, sums: np.ndarray) -> None:
-    """Four rows at a time, so that each sum is stored less often. Past `count`, `rows` must lead to zeros."""
-    for lane in range(LANES):
-        sums[0, lane] = sums[1, lane] = 0
-    for at in range(0, count, 4):
-        first, second, third, fourth = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
-        for lane in range(LANES):
-            a, b, c, d = turned[first, lane], turned[second, lane], turned[third, lane], turned[fourth, lane]
-            sums[0, lane] += (a + b) + (c + d)
-            sums[1, lane] += (a * a + b * b) + (c * c + d * d)
-
-
-@kernel
-def _add_where_present(x: np.ndarray, masks: np.ndarray, sums: np.ndarray) -> None:
-    """To `sums[0 or 1, mask, column]`, add the column's values or squares on the rows of each mask. Mask 0 is all rows.
-
-    Gaps are usually few, so their sums are taken off the totals, for many columns at a time. Where that would cancel
-    digits, as when an outlier lies in a gap, the present rows are added up instead.
-    """
-    turned, gaps = np.zeros((STRETCH + 1, LANES), x.dtype), np.empty((len(masks), STRETCH + 4), np.uint16)
-    n_gaps, totals, lost = np.zeros(len(masks), np.int64), np.zeros((2, LANES)), np.zeros((2, LANES), x.dtype)
-    for start in range(0, x.shape[1], STRETCH):
-        stop = min(start + STRETCH, x.shape[1])
-        for mask in range(1, len(masks)):
-            present, count = masks[mask, start:stop], np.uint64(0)
-            for i in range(len(present)):
-                gaps[mask, count] = i
-                count += np.uint64(present[i] == 0)
-            n_gaps[mask] = count
-            gaps[mask, n_gaps[mask] : n_gaps[mask] + 4] = STRETCH
-        for first in range(0, len(x), LANES):
-            width = min(LANES, len(x) - first)
-            for lane in range(width):
-                values = x[first + lane, start:stop]
-                totals[0, lane], totals[1, lane] = _masked_sums(values, masks[0, start:stop])
-            some = x[first : first + width, start:stop]
-            for i in range(stop - start if len(masks) > 1 else 0):
-                for lane in range(width):
-                    turned[i, lane] = some[lane, i]
-            for mask in range(len(masks)):
-                _sum_rows(turned, gaps[mask], n_gaps[mask], lost)
-                for lane in range(width):
-                    total, squares = totals[0, lane] - lost[0, lane], totals[1, lane] - lost[1, lane]
-                    if not squares >= totals[1, lane] / 16:
-                        total, squares = _masked_sums(x[first + lane, start:stop], masks[mask, start:stop])
-                    sums[0, mask, first + lane] += total
-                    sums[1, mask, first + lane] += squares
 
 
 class _Side:
@@ -145,9 +86,9 @@ class Tile:
             y, y_masks = (x, x_masks) if symmetric else self._right.load(right, start, length)
             self._products += x @ y.T  # NumPy calls syrk when both sides are one array
             self._counts += x_masks @ y_masks.T
-            _add_where_present(x, y_masks, self._sums[0])
+            add_where_present(x, y_masks, self._sums[0])
             if not symmetric:
-                _add_where_present(y, x_masks, self._sums[1])
+                add_where_present(y, x_masks, self._sums[1])
 
     def moments(self) -> PairMoments:
         left, right, planes = self._left.mask_of, self._right.mask_of, PairMoments.empty(*self._products.shape).planes

@@ -29,9 +29,9 @@ class Evidence(NamedTuple):
 
 
 @kernel
-def _pool_starts(sizes: np.ndarray, smallest: float) -> np.ndarray:
+def _pool_starts(sizes: np.ndarray, smallest: float, starts: np.ndarray) -> np.ndarray:
     """Where to cut a sequence so that every run holds at least `smallest`."""
-    starts, count, filled = np.zeros(len(sizes) + 1, np.int64), 0, 0.0
+    count, filled = 0, 0.0
     for i in range(len(sizes)):
         filled += sizes[i]
         if filled >= smallest:
@@ -46,7 +46,7 @@ def _pool_rows(table: np.ndarray, smallest: float, ordered: bool) -> np.ndarray:
     if not len(sizes) or sizes.min() >= smallest:
         return table
     order = slice(None) if ordered else np.argsort(sizes, kind="stable")
-    return np.add.reduceat(table[order], _pool_starts(sizes[order], smallest))
+    return np.add.reduceat(table[order], _pool_starts(sizes[order], smallest, np.zeros(len(sizes) + 1, np.int64)))
 
 
 def rank_scores(sizes: np.ndarray) -> np.ndarray:

@@ -39,27 +39,26 @@ class DropIdentifiers(Step):
 
     def apply(self, study: Study, names: Sequence[str]) -> Outcome:
         dropped = {}
-        for column in study.statistics(
-            [name for name in names if self.needs(study, name)], ["distinct", "moments"]
-        ).itertuples():
-            name, distinct = column.Index, f"{column.n_distinct:,} distinct values in {study.n_rows:,} rows"
-            if column.n_distinct < NEARLY_EVERY_ROW * study.n_rows:
+        possible = [name for name in names if self.needs(study, name)]
+        for name, column in study.findings(possible, ["distinct", "moments"]).items():
+            if column["n_distinct"] < NEARLY_EVERY_ROW * study.n_rows:
                 continue
+            distinct = f"{column['n_distinct']:,} distinct values in {study.n_rows:,} rows"
             if study.kind(name) == "categorical":
                 dropped[name] = Drop(f"an identifier: {distinct}")
             elif named_like_a_key(name):
                 dropped[name] = Drop(f"an identifier: named like a key, with {distinct}")
-            elif 2 * column.n_distinct >= column.max - column.min + 1:
+            elif 2 * column["n_distinct"] >= column["max"] - column["min"] + 1:
                 dropped[name] = Drop(f"an identifier: a counter, with {distinct}")
         if study.plan.target:
             self._warn_if_predictive(study, study.numbers(list(dropped)))
         return Outcome(dropped)
 
     def _warn_if_predictive(self, study: Study, names: Sequence[str]) -> None:
-        for column in study.statistics(names, ["dependence"]).itertuples():
-            if column.dependence_p < 0.001 and column.dependence_effect > 0.002:
+        for name, column in study.findings(names, ["dependence"]).items():
+            if column["dependence_p"] < 0.001 and column["dependence_effect"] > 0.002:
                 study.warn(
-                    f"The identifier {column.Index!r} predicts the target, so rows may be ordered by time or by "
+                    f"The identifier {name!r} predicts the target, so rows may be ordered by time or by "
                     "outcome. If it follows time, name it in time=; if it is a real measurement, name it in keep=."
                 )
 
@@ -74,9 +73,11 @@ class DropMissing(Step):
         self.require_range("max_rate", 0, 1)
 
     def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        rates = study.statistics(names, [])["missing_rate"]
+        rates = {name: column["missing_rate"] for name, column in study.findings(names, []).items()}
         reason = f"of values are missing, above the limit of {percent(self.max_rate)}"
-        return Outcome({name: Drop(f"{percent(rate)} {reason}") for name, rate in rates[rates > self.max_rate].items()})
+        return Outcome(
+            {name: Drop(f"{percent(rate)} {reason}") for name, rate in rates.items() if rate > self.max_rate}
+        )
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class DropConstant(Step):
 
     def apply(self, study: Study, names: Sequence[str]) -> Outcome:
         dropped = {}
-        for name, column in study.statistics(names, self.needs(study, "")).to_dict("index").items():
+        for name, column in study.findings(names, self.needs(study, "")).items():
             if column["n_missing"] == study.n_rows:
                 dropped[name] = Drop("every value is missing")
             elif column["_one_value"] and not column["n_missing"]:
@@ -117,7 +118,7 @@ class DropLowVariance(Step):
 
     def apply(self, study: Study, names: Sequence[str]) -> Outcome:
         dropped = {}
-        for name, column in study.statistics(study.numbers(names), ["moments"]).to_dict("index").items():
+        for name, column in study.findings(study.numbers(names), ["moments"]).items():
             if column["n_missing"] == study.n_rows:
                 dropped[name] = Drop("every value is missing")
             elif column["_one_value"] or (self.threshold and column["variance"] <= self.threshold * (1 + TIE)):
@@ -129,7 +130,7 @@ def duplicates(study: Study, names: Sequence[str]) -> dict[str, str]:
     """For each column that equals one before it, the first such column."""
     first: dict[tuple[str, str], str] = {}
     copies = {}
-    for name, column in study.statistics(names, ["content"]).to_dict("index").items():
+    for name, column in study.findings(names, ["content"]).items():
         field = study.plan.catalog.fields[name]
         # 1 and "1" differ, as do a day and the number that stores it
         family = "number" if field.kind in NUMBERS else str(field.type) if field.kind == "datetime" else field.kind

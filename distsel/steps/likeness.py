@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -15,34 +15,39 @@ from .base import by_feature
 MAPPED_COLUMNS = 32
 MOST_COMPARED = 2000
 NEAR_COPY = 0.95
+Ranks = dict[str, np.ndarray]
 
 
-def _ranks(study: Study, names: Sequence[str]) -> pd.Series:
-    """An array for each numeric column whose ranks some step asked for."""
-    return study.known(study.numbers(names), ["ranks"]).reindex(columns=["_ranks"])["_ranks"].dropna()
-
-
-def _correlations(study: Study, table: pd.DataFrame) -> pd.DataFrame:
+def _correlations(ranks: Ranks, table: pd.DataFrame) -> pd.DataFrame:
     """Of the leading columns and their near-copies."""
     table = strongest_first(table)
-    kept, replaced = table.index[table["kept"]], table.index[table["replaced_by"].notna()]
-    leading = list(dict.fromkeys([*kept[: MAPPED_COLUMNS * 3 // 4], *replaced, *table.index]))
-    ranks = _ranks(study, study.numbers(leading)[: 2 * MAPPED_COLUMNS])
-    varied = [(name, each) for name, each in ranks.items() if len(np.unique(each[each > 0])) > 1][:MAPPED_COLUMNS]
-    return pd.DataFrame(dict(varied) if len(varied) > 1 else {}).corr().round(3).rename_axis("feature")
+    kept, replaced = table.index[table["kept"]].tolist(), table.index[table["replaced_by"].notna()].tolist()
+    leading = dict.fromkeys([*kept[: MAPPED_COLUMNS * 3 // 4], *replaced, *table.index.tolist()])
+    varied = (
+        name
+        for name in leading
+        if name in ranks and np.nanmax(ranks[name], initial=0) > np.nanmin(ranks[name], initial=np.inf)
+    )
+    mapped = {name: ranks[name] for name in itertools.islice(varied, MAPPED_COLUMNS)}
+    return pd.DataFrame(mapped if len(mapped) > 1 else {}).corr().round(3).rename_axis("feature")
 
 
-def _near_copies(study: Study, table: pd.DataFrame) -> pd.DataFrame:
+def _near_copies(ranks: Ranks, table: pd.DataFrame) -> pd.DataFrame:
     """Each dropped column whose ranks follow those of a column that was kept."""
-    kept, dropped = (_ranks(study, list(table.index[table["kept"] == side])) for side in (True, False))
-    if dropped.empty or not 0 < len(kept) <= MOST_COMPARED:
+    is_kept = table["kept"].to_dict()
+    kept, dropped = ([name for name in ranks if is_kept[name] == side] for side in (True, False))
+    if not dropped or not 0 < len(kept) <= MOST_COMPARED:
         return pd.DataFrame()
-    r = standard_ranks(np.array(list(dropped))) @ standard_ranks(np.array(list(kept))).T
+    of_dropped, of_kept = (standard_ranks(np.array([ranks[name] for name in side])) for side in (dropped, kept))
+    r = of_dropped @ of_kept.T
     best = np.abs(r).argmax(axis=1)
     closest = r[np.arange(len(r)), best].astype(float)
-    return by_feature(dropped.index, replaced_by=kept.index[best], r=closest.round(3))[np.abs(closest) > NEAR_COPY]
+    return by_feature(dropped, replaced_by=[kept[at] for at in best], r=closest.round(3))[np.abs(closest) > NEAR_COPY]
 
 
 def likeness_tables(study: Study, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    tables = {"Correlations": _correlations(study, table), "Near copies": _near_copies(study, table)}
+    """Among the numeric columns whose ranks some step asked for."""
+    known = study.known(study.numbers(table.index.tolist()), ["ranks"])
+    ranks = {name: column["_ranks"] for name, column in known.items() if column}
+    tables = {"Correlations": _correlations(ranks, table), "Near copies": _near_copies(ranks, table)} if ranks else {}
     return {name: each for name, each in tables.items() if len(each)}

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from .. import __version__
-from ..engine.study import Study
+from ..engine.study import Study, as_table
 from ..errors import few
 from ..results.selection import Selection
 from .base import Outcome, Step
@@ -80,7 +80,7 @@ class _Ledger:
         self.evidence = outcome.evidence or (None if outcome.dropped else self.evidence)
 
     def table(self) -> pd.DataFrame:
-        described = self.study.known(list(self.verdicts), ["counts", "moments", "distinct"])
+        described = as_table(self.study.known(list(self.verdicts), ["counts", "moments", "distinct"]))
         verdicts = pd.DataFrame(list(self.verdicts.values()), described.index, dtype=object).astype({"kept": bool})
         scores = {column: [values.get(name) for name in self.verdicts] for column, values in self.scores.items()}
         return pd.concat([verdicts, pd.DataFrame(scores, described.index), described.filter(PROFILE)], axis=1)
@@ -88,9 +88,10 @@ class _Ledger:
 
 def _warn_of_gaps(study: Study) -> int:
     """Say what was left out or taken as missing. Returns the number of infinities."""
-    infinite = study.known(study.candidates, ["counts"]).reindex(columns=["n_infinite"])["n_infinite"]
-    if total := int(infinite.sum()):
-        study.warn(f"Infinite values were taken as missing: {total:,} in {few(infinite.index[infinite > 0])}.")
+    counts = study.known(study.candidates, ["counts"])
+    infinite = {name: count for name, column in counts.items() if (count := column.get("n_infinite"))}
+    if total := sum(infinite.values()):
+        study.warn(f"Infinite values were taken as missing: {total:,} in {few(infinite)}.")
     if (target := study.plan.target) and target.n_missing:
         study.warn(f"Rows without a target were left out of the scores: {target.n_missing:,} of {study.n_rows:,}.")
     return total

@@ -92,36 +92,37 @@ class Recursive(_Search):
         self.require_choice("rule", ["one_se", "best"])
 
     def _paths(
-        self, study: Study, names: Sequence[str], sizes: list[int], by_fold: bool
+        self, study: Study, names: Sequence[str], among: Sequence[int], sizes: list[int], by_fold: bool
     ) -> list[tuple[list[int], list[float]]]:
-        """The ranking and scores of each fold, or of all rows."""
+        """The ranking and scores of each fold, if `by_fold`, and then those of all rows."""
         forced = _forced(study, names)
         if self.by_comoments(study):
             fits = self.least_squares(study, names)
-            folds = fits.folds if by_fold else [None]
-            return [search.eliminate(partial(fits.fit, fold=fold), range(len(names)), sizes, forced) for fold in folds]
+            folds = [*(fits.folds if by_fold else ()), None]
+            return [search.eliminate(partial(fits.fit, fold=fold), among, sizes, forced) for fold in folds]
         learner, models = learner_of(study, self.chosen_estimator(study)), study.models(names)
-        features = models.features(names)
-        given = {"features": features, "sizes": sizes, "forced": [features[index] for index in forced]}
-        jobs = [given | {"split": split} for split in (models.splits if by_fold else [None])]
+        features = np.array(models.features(names))
+        given = {"features": features[among].tolist(), "sizes": sizes, "forced": features[forced].tolist()}
+        jobs = [given | {"split": split} for split in [*(models.splits if by_fold else ()), None]]
         paths = models.each("Eliminating columns", learner.form, learner.eliminate, jobs)
         return [(np.searchsorted(features, ranking).tolist(), scores) for ranking, scores in paths]
 
     def apply(self, study: Study, names: Sequence[str]) -> Outcome:
         smallest = max(self.k or self.min_k, len(_forced(study, names)))
         sizes, curve = search.shrinking_sizes(len(names), smallest, self.step), None
-        if self.k is None:
-            curve = Curve(
-                np.array(sizes), np.column_stack([scores for _, scores in self._paths(study, names, sizes, True)])
-            )
-            sizes = sizes[: sizes.index(curve.choose(self.rule == "one_se")) + 1]
-        ranking = self._paths(study, names, sizes, False)[0][0]
+        # All rows are eliminated beside the folds, not after them, so that no core waits for the size.
+        *folds, (ranking, _) = self._paths(study, names, range(len(names)), sizes, by_fold=self.k is None)
+        size = sizes[-1]
+        if folds:
+            curve = Curve(np.array(sizes), np.column_stack([scores for _, scores in folds]))
+            size = curve.choose(self.rule == "one_se")
+            [(ranking[:size], _)] = self._paths(study, names, ranking[:size], [size], by_fold=False)
         details = by_feature(names, rank=np.argsort(ranking) + 1)
         kept = {
             name: f"ranks {rank:,} of {len(names):,} in recursive elimination" for name, rank in details["rank"].items()
         }
-        why = self.why_enough(sizes[-1], self.rule)
-        dropped = {names[index]: Drop(f"{kept[names[index]]}: {why}") for index in ranking[sizes[-1] :]}
+        why = self.why_enough(size, self.rule)
+        dropped = {names[index]: Drop(f"{kept[names[index]]}: {why}") for index in ranking[size:]}
         return Outcome(dropped, kept, details, details, curve and curve_table(curve))
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from ..engine.study import Study
+from ..engine.study import Study, as_table
 from ..errors import few
 from ..stats.information import entropy
 from .base import Outcome, Step
@@ -54,7 +54,7 @@ class Warn(Step):
             explained = table["mi"] / entropy(study.target.counts)
             keys = self._keys(study, names)
             strong = table["effect_size"] >= 0.995 if study.target.regression else False
-            if not study.target.regression and "auc" in (scores := study.known(names, ["auc"])):
+            if not study.target.regression and "auc" in (scores := as_table(study.known(names, ["auc"]))):
                 strong = scores["auc"] >= 0.985
             suspects = table.index[((explained >= 0.85) | strong) & ~table.index.isin(keys)]
             if len(suspects):
