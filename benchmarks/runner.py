@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import multiprocessing
+import os
+import shutil
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -79,6 +81,13 @@ def _timed(contender: Contender, data: Dataset) -> tuple[float, pd.DataFrame]:
     return answer.attrs.get("seconds", time.perf_counter() - start), answer
 
 
+def _read_through(data: Dataset) -> None:
+    """Fill the page cache, or whoever ran first would wait for the disk."""
+    for path in data.files:
+        with open(path, "rb") as file, open(os.devnull, "wb") as nowhere:
+            shutil.copyfileobj(file, nowhere)
+
+
 def _run_all(
     contenders: Sequence[Contender], data: Dataset, warm_up: Dataset, repeat: int, sender: Connection, started: float
 ) -> None:
@@ -89,6 +98,7 @@ def _run_all(
                 warming = [_timed(contender, warm_up)[0] for _ in range(contender.warm_ups)] or [0]
                 if contender.prepare:
                     contender.prepare(data)
+                _read_through(data)
                 sender.send(python_start + warming[0] - warming[-1])
                 seconds, answer = _timed(contender, data)
                 sender.send(answer)

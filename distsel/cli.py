@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import errno
 import logging
-import os
-import signal
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -14,54 +10,15 @@ import click
 
 import distsel as ds
 
-from .errors import ClusterError, require
-from .flags import log_format_flag, names_in, shared_flags, storage_flag, wants_json_logs, with_defaults
-from .logs import log_as_json
+from .errors import require
+from .exits import GATE_FAILED, Commands, complain
+from .flags import log_format_flag, names_in, shared_flags, storage_flag, with_defaults
 from .redact import printable, without_secrets
-
-FAILED, BAD_INPUT, GATE_FAILED = 1, 2, 3
 
 data_argument = click.argument("data", nargs=-1, required=True)
 format_flag = click.option(
     "--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", help="How to print the result."
 )
-
-
-class Commands(click.Group):
-    def invoke(self, context: click.Context) -> Any:
-        if threading.current_thread() is threading.main_thread():
-            usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            context.call_on_close(lambda: signal.signal(signal.SIGTERM, usual))
-        context.meta["json_logs"] = wants_json_logs(context.args)
-        if context.meta["json_logs"]:
-            log_as_json()
-        try:
-            return super().invoke(context)
-        except ds.DistselError as error:
-            _complain(str(error))
-            context.exit(FAILED if isinstance(error, ClusterError) or _disk_is_full(error) else BAD_INPUT)
-        except KeyboardInterrupt:
-            _complain("Interrupted; the tasks were cancelled, and any earlier result is as it was.")
-            os._exit(FAILED)  # everything is cleaned up by now, and Python would wait for threads in mid-task
-        except Exception as error:
-            if not context.meta["json_logs"] or isinstance(error, click.exceptions.Exit):
-                raise
-            if isinstance(error, click.ClickException):
-                _complain(error.format_message())
-                context.exit(error.exit_code)
-            logging.getLogger("distsel").exception("Stopped by an unexpected error.")
-            context.exit(FAILED)
-
-
-def _disk_is_full(error: Exception) -> bool:
-    return getattr(error.__context__, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-
-
-def _complain(message: str, lead: str = "Error: ") -> None:
-    if click.get_current_context().meta.get("json_logs"):
-        logging.getLogger("distsel").error(message)
-    else:
-        click.echo(lead + printable(message), err=True)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -179,7 +136,7 @@ def diff(old: str, new: str, max_changed: int | None, max_shift: float | None, f
         (shift, max_shift, "is how far a score moved"),
     ):
         if limit is not None and value > limit:
-            _complain(f"Gate failed: {value:.4g} {what}, and the limit is {limit:g}.", lead="")
+            complain(f"Gate failed: {value:.4g} {what}, and the limit is {limit:g}.", lead="")
             click.get_current_context().exit(GATE_FAILED)
 
 

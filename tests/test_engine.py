@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import distsel as ds
 from distsel.data import parquet, reading
-from distsel.engine import correlations
+from distsel.engine import close_pairs, correlations
 from distsel.stats import summary
 from distsel.stats.summary import Summary
 
@@ -29,7 +29,7 @@ def small_blocks(monkeypatch):
     """Make a few thousand rows take the paths that millions would."""
     monkeypatch.setattr(reading, "BLOCK_ROWS", 500)
     monkeypatch.setattr(parquet, "PIECE_ROWS", 500)
-    monkeypatch.setattr(correlations, "CHEAP_PRODUCTS", 0)
+    monkeypatch.setattr(close_pairs, "CHEAP_PRODUCTS", 0)
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_a_recipe_pays_only_for_what_its_steps_need(tmp_path, monkeypatch, decod
 @pytest.mark.parametrize(("tile", "held"), [(1024, 0), (7, 0), (7, 1 << 30)])
 @pytest.mark.parametrize("seed", range(3))
 def test_pairs_proved_apart_on_some_rows_are_apart_on_all(tmp_path, small_blocks, monkeypatch, tile, held, seed):
-    monkeypatch.setattr(correlations, "LARGEST_HELD_HEAD", held)
+    monkeypatch.setattr(close_pairs, "LARGEST_HELD_HEAD", held)
     monkeypatch.setattr(correlations, "WIDEST_TILE", tile)
     frame = related_frame(5000, 30, seed).drop(columns="y")
     # unrelated in the first rows, and close on the whole
@@ -147,3 +147,51 @@ def test_values_that_span_every_exponent_are_ranked_exactly():
     y = rng.random(6000) < np.where(x > 0, 0.6, 0.3)
     auc = ds.score(pd.DataFrame({"x": x, "y": y}), "y", "auc").loc["x", "auc"]
     assert auc == pytest.approx(roc_auc_score(y, x), abs=1e-12)
+
+
+@pytest.mark.parametrize("tile", [1024, 40])
+def test_what_lies_in_a_gap_leaves_no_trace_in_the_pair(monkeypatch, tile):
+    monkeypatch.setattr(correlations, "WIDEST_TILE", tile)
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(1500, 70)) + rng.normal(size=(1500, 1))
+    values[rng.random(values.shape) < np.linspace(0, 0.98, 70)] = np.nan
+    frame = pd.DataFrame(values).add_prefix("x")
+    gaps = frame["x5"].isna()
+    frame["outlier"] = frame["x0"].mask(frame.index == gaps.idxmax(), 1e12)
+    frame["level"] = np.where(gaps, rng.normal(size=1500), 0.1)
+    r = ds.correlation(frame)
+    assert r.loc["outlier", "x5"] == pytest.approx(frame["x0"].corr(frame["x5"]), abs=1e-12)
+    assert np.isnan(r.loc["level", "x5"])
+    pd.testing.assert_frame_equal(r.iloc[:70, :70], frame.corr().iloc[:70, :70], check_names=False, atol=1e-10)
+
+
+@pytest.mark.parametrize("n_classes", [2, 7])
+@pytest.mark.parametrize("common", [np.float64(0), np.float32(-2.5), np.int64(2**60 + 1), np.float64(1e9)])
+def test_a_column_of_mostly_one_value_is_ranked_exactly(write_parquet, small_blocks, monkeypatch, common, n_classes):
+    monkeypatch.setattr(summary, "SMALL_PIECE", 10)
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=12_000)
+    x = np.where(rng.random(len(y)) < 0.06, (50 * rng.normal(y, 2)).astype(common.dtype), common)
+    frame = pd.DataFrame({"x": pd.array(x), "y": pd.array(y)}).mask(rng.random((len(y), 2)) < 0.02)
+    data = write_parquet(frame, [[4000, 4000], [4000]])
+    metrics = ["auc", "mi", "dependence", *["ks"] * (n_classes == 2)]
+    tables = ds.profile(data, exclude="y"), ds.score(data, "y", metrics, task="classification")
+
+    assert tables[0].loc["x", "n_distinct"] == frame["x"].nunique()
+    assert tables[0].loc["x", "top_share"] == frame["x"].value_counts().max() / len(frame)
+    both, labels = frame.dropna(), frame["y"].dropna()
+    ranks, distances = np.unique(both["x"].to_numpy(common.dtype), return_inverse=True)[1], []
+    for label in range(n_classes):
+        pairs, all_pairs = ((each == label).sum() * (each != label).sum() for each in (both["y"], labels))
+        distances.append(abs(roc_auc_score((both["y"] == label).astype(bool), ranks) - 0.5) * pairs / all_pairs)
+    assert tables[1].loc["x", "auc"] == pytest.approx(0.5 + np.mean(distances), abs=1e-12)
+
+    monkeypatch.setattr("distsel.stats.values.FEW_ROWS", 10**9)
+    pd.testing.assert_frame_equal(tables[1], ds.score(data, "y", metrics, task="classification"), rtol=1e-9)
+
+
+def test_files_with_columns_in_other_orders_are_read_by_name(tmp_path):
+    frame = related_frame(800, 4)
+    for part, step in enumerate([1, 1, -1, -1, 1, -1, 1, 1]):
+        frame.iloc[100 * part : 100 * part + 100, ::step].to_parquet(tmp_path / f"{part}.parquet", index=False)
+    pd.testing.assert_frame_equal(ds.correlation(tmp_path), frame.corr(), check_names=False, atol=1e-12)

@@ -1,6 +1,7 @@
 """Imports point down the layers only, and each layer keeps to its job."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "distsel"
 # From the top. Modules in one group may import each other.
 LAYERS = [
-    {"__init__", "__main__", "api", "cli", "demo", "flags", "logs", "selector"},
+    {"__init__", "__main__", "api", "cli", "demo", "exits", "flags", "logs", "selector"},
     {"steps"},
     {"results"},
     {"engine"},
@@ -44,6 +45,16 @@ def test_imports_point_down():
         if name[0] == "distsel" and name[1:2] not in ([], ["__version__"]) and DEPTH[name[1]] < DEPTH[layer_of(path)]
     ]
     assert upward == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules = {("distsel", *path.with_suffix("").parts): path for path in SOURCES if path.stem != "__init__"}
+    graph = {
+        module: {tuple(each) for name in imports(path) for each in (name, name[:-1])} & modules.keys()
+        for module, path in modules.items()
+    }
+    order = list(graphlib.TopologicalSorter(graph).static_order())  # raises on a circle
+    assert order.index(("distsel", "stats", "jit")) < order.index(("distsel", "api"))
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ CLASSES = {
         "stats.linear.gram": "Gram",
         "stats.models.elimination": "Path",
         "engine.survey": "BlockCount",
-        "engine.correlations": "Pairs",
+        "engine.close_pairs": "Pairs",
     }.items()
     for name in names.split()
 }

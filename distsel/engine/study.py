@@ -28,7 +28,7 @@ from ..stats.findings import Findings
 from ..stats.linear.gram import Gram
 from ..stats.memory import remembered
 from .cache import Cache
-from .correlations import Pairs, Products
+from .close_pairs import CloseProducts, Pairs
 from .forecast import DryRunner, assumed
 from .linear import LINEAR_STATISTICS, encoding_of, gram
 from .models import Models, check_sample, drawn
@@ -159,21 +159,21 @@ class Study:
     def exact(self) -> bool:
         return not any("_binned" in outputs for found in self._found.values() for outputs in found.values())
 
-    def _products(self, names: Sequence[str]) -> Products:
-        return Products(self.runner, self.plan, self.blocks, names)
+    def products(self, names: Sequence[str]) -> CloseProducts:
+        return CloseProducts(self.runner, self.plan, self.blocks, names)
 
     def correlation(self, names: Sequence[str]) -> np.ndarray:
-        return self.runner.kept(["matrix", names], self._products(names).matrix)
+        return self.runner.kept(["matrix", names], self.products(names).matrix)
 
     def close_pairs(self, names: Sequence[str], threshold: float) -> Pairs:
         """The pairs of these columns, by position, with |r| above the threshold."""
         numbers = self.numbers([*self.candidates, *self.plan.catalog.derived])
         if self.runner.cache and len(numbers) <= PAIRS_KEPT_UP_TO:  # every pair, so that any threshold can reuse them
-            pairs = self.runner.kept(["pairs", numbers], lambda: self._products(numbers).pairs_above(0, np.zeros(0)))
+            pairs = self.runner.kept(["pairs", numbers], lambda: self.products(numbers).pairs_above(0, np.zeros(0)))
             return pairs.among(pd.Index(names).get_indexer(numbers), threshold)
         squares = np.array([found["_squares"] for found in self.findings(names, ["moments"]).values()])
         return self.runner.kept(
-            ["pairs", names, threshold], lambda: self._products(names).pairs_above(threshold, squares)
+            ["pairs", names, threshold], lambda: self.products(names).pairs_above(threshold, squares)
         )
 
     def gram(self, names: Sequence[str], by_fold: bool) -> Gram:

@@ -22,7 +22,7 @@ from .tails import log_beta_head, log_chi2_tail
 SMALLEST_EXPECTED = 5
 
 
-class Evidence(NamedTuple):
+class Signal(NamedTuple):
     weight: float
     log_p: float
     information: float  # roughly, the mutual information in nats that this test sees
@@ -55,11 +55,11 @@ def rank_scores(sizes: np.ndarray) -> np.ndarray:
     return ranks / math.sqrt(sizes @ ranks**2 / sizes.sum())
 
 
-def _chi2_evidence(statistic: float, dof: int, n: float) -> Evidence:
-    return Evidence(0.45, log_chi2_tail(statistic, dof), (statistic - dof) / (2 * n))
+def _chi2_signal(statistic: float, dof: int, n: float) -> Signal:
+    return Signal(0.45, log_chi2_tail(statistic, dof), (statistic - dof) / (2 * n))
 
 
-def _trend(table: np.ndarray, rows_ordered: bool, columns_ordered: bool) -> Evidence | None:
+def _trend(table: np.ndarray, rows_ordered: bool, columns_ordered: bool) -> Signal | None:
     """Spearman's test where both sides have an order, and Kruskal and Wallis's where one has."""
     table = occupied(table if rows_ordered else table.T)
     if min(table.shape) < 2 or not (rows_ordered or columns_ordered):
@@ -67,11 +67,11 @@ def _trend(table: np.ndarray, rows_ordered: bool, columns_ordered: bool) -> Evid
     sizes, n = table.sum(axis=0), table.sum()
     rank_sums = rank_scores(table.sum(axis=1)) @ table
     if rows_ordered and columns_ordered:
-        return _chi2_evidence(float(rank_sums @ rank_scores(sizes)) ** 2 / n * max(1 - 1 / n, 0), 1, n)
-    return _chi2_evidence(float((rank_sums**2 / sizes).sum()) * max(1 - 1 / n, 0), len(sizes) - 1, n)
+        return _chi2_signal(float(rank_sums @ rank_scores(sizes)) ** 2 / n * max(1 - 1 / n, 0), 1, n)
+    return _chi2_signal(float((rank_sums**2 / sizes).sum()) * max(1 - 1 / n, 0), len(sizes) - 1, n)
 
 
-def _extreme_cell(table: np.ndarray) -> Evidence | None:
+def _extreme_cell(table: np.ndarray) -> Signal | None:
     """A binomial tail, which bounds the exact hypergeometric one, times the number of cells looked at."""
     rows, columns, n = table.sum(axis=1), table.sum(axis=0), table.sum()
     if rows.min() * columns.min() >= SMALLEST_EXPECTED * n:
@@ -84,7 +84,7 @@ def _extreme_cell(table: np.ndarray) -> Evidence | None:
     worst = surprise.argmax()
     log_p = log_beta_head(seen[worst], draws[worst] - seen[worst] + 1, chance[worst]) if surprise[worst] > 0 else 0.0
     log_p += math.log(len(seen))
-    return Evidence(0.1, log_p, -log_p / n)
+    return Signal(0.1, log_p, -log_p / n)
 
 
 def dependence(
@@ -113,7 +113,7 @@ def dependence(
             pooled = np.vstack([by_class[0], pooled])
     pooled = occupied(pooled)
     tests = [
-        _chi2_evidence(*pearson(pooled), n) if min(pooled.shape) > 1 else None,
+        _chi2_signal(*pearson(pooled), n) if min(pooled.shape) > 1 else None,
         _trend(ranked * (inflation / trend_inflation), rows_ordered, columns_ordered),
         _extreme_cell(table[used]),
     ]

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..engine.correlations import Products
 from ..engine.forecast import DryRunner, Planned, tally
 from ..engine.linear import LINEAR_STATISTICS, gram
 from ..engine.study import Study
@@ -34,7 +33,7 @@ def _passes(study: Study, recipe: Recipe) -> Iterator[tuple[str, Callable[[], An
         if isinstance(step, DropCorrelated) and len(numbers) > 1:
             yield (
                 "correlations",
-                partial(Products(*given, numbers).pairs_above, step.threshold, np.ones(len(numbers))),
+                partial(study.products(numbers).pairs_above, step.threshold, np.ones(len(numbers))),
                 None,
             )
     linear = [step for step in recipe.steps if set(LINEAR_STATISTICS) <= set(step.needs(study, names[0]))]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..engine.correlations import Pairs
+from ..engine.close_pairs import Pairs
 from ..engine.study import Study
 from ..stats.column import NUMBERS
 from ..stats.metrics import TIE, best_first
