@@ -13,8 +13,15 @@ from typing import Any
 
 import dask
 
+from ..data.failures import writing
+
 # Dask's own trim threshold makes glibc return every large array to the system, which slows NumPy threefold.
 ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
+
+
+def temporary_folder() -> str:
+    with writing("a temporary folder", "set TMPDIR to a writable one"):
+        return dask.config.get("temporary-directory", None) or tempfile.gettempdir()
 
 
 @contextlib.contextmanager
@@ -52,9 +59,8 @@ def local_client(workers: int, memory_limit: int | None) -> Iterator[Any]:
     from distributed import Client, LocalCluster
 
     variables = {**dask.config.get("distributed.nanny.pre-spawn-environ"), **ALLOCATOR}
-    parent = dask.config.get("temporary-directory", None)
-    if parent:
-        os.makedirs(parent, exist_ok=True)
+    parent = temporary_folder()
+    os.makedirs(parent, exist_ok=True)
     with (
         # Dask removes only part of its scratch space, and some of that only when Python exits.
         tempfile.TemporaryDirectory(prefix="distsel-", dir=parent, ignore_cleanup_errors=True) as scratch,

@@ -26,10 +26,16 @@ def say(message: str, shown: bool, **facts: Any) -> None:
 class _CompilationNotice(event.Listener):
     said = False
 
-    def on_start(self, _event: Any) -> None:
+    def on_start(self, start: Any) -> None:
         if not _CompilationNotice.said:
             _CompilationNotice.said = True
-            say("Compiling the inner loops, which takes some seconds. They are kept, so this happens once.", True)
+            kept = start.data["dispatcher"].stats.cache_path is not None
+            then = (
+                "They are kept, so this happens once."
+                if kept
+                else "To keep them, set NUMBA_CACHE_DIR to a writable folder."
+            )
+            say(f"Compiling the inner loops, which takes some seconds. {then}", True)
 
     def on_end(self, _event: Any) -> None:
         pass

@@ -16,8 +16,9 @@ import fsspec
 
 from ..data.failures import writing
 from ..data.staging import Scratch
-from ..errors import require
+from ..errors import DistselError, require
 from ..options import Options
+from .cluster import temporary_folder
 from .graph import task
 from .runner import Runner
 
@@ -30,7 +31,6 @@ class TemporaryWorkspace:
     def __init__(self, runner: Runner, options: Options, dry: bool) -> None:
         self._runner, self._options, self._dry = runner, options, dry
         self._scratch: Scratch | None = None
-        self._shared = False
 
     @property
     def task_bytes(self) -> int:
@@ -45,14 +45,13 @@ class TemporaryWorkspace:
         return self._runner.run(label, [task(_call, partition, call=function) for partition in partitions])
 
     def has_scratch(self) -> bool:
-        if self._scratch is None and not self._dry:
-            self._scratch, client = self._made(), self._runner.client
-            local = self._scratch.system is None
-            self._shared = client is None or not local or all(client.run(os.path.isdir, self._scratch.path).values())
-        return self._shared
+        try:
+            return bool(self.scratch("the data"))
+        except DistselError:
+            return False
 
     def _made(self) -> Scratch:
-        root = os.fspath(self._options.cache or dask.config.get("temporary-directory", None) or tempfile.gettempdir())
+        root = os.fspath(self._options.cache or temporary_folder())
         storage = self._options.storage_options or {}
         with writing(root, "point cache or Dask's temporary-directory elsewhere", storage):
             system, path = fsspec.core.url_to_fs(root, **storage)
@@ -63,12 +62,13 @@ class TemporaryWorkspace:
 
     def scratch(self, purpose: str) -> Scratch:
         require(not self._dry, "A dry run works from Parquet's footers, and this data has none; run it for real.")
+        self._scratch, client = self._scratch or self._made(), self._runner.client
+        local = self._scratch.system is None
         require(
-            self.has_scratch(),
+            client is None or not local or all(client.run(os.path.isdir, self._scratch.path).values()),
             f"Reading {purpose} takes a temporary folder that the workers share with this process; set cache to a "
             "shared folder or a URL, or save the data as Parquet first.",
         )
-        assert self._scratch
         return self._scratch
 
     def close(self) -> None:

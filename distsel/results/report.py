@@ -96,10 +96,16 @@ def _columns(selection: Record) -> list[dict[str, Any]]:
     return [*leading, *numbers, words("kind", table["kind"])]
 
 
-def report(selection: Record) -> str:
-    from .figures import every_figure
-    from .svg import as_svg
+def _figures(selection: Record) -> dict[str, Markup] | None:
+    try:
+        from .figures import every_figure
+        from .svg import as_svg
+    except OSError:  # matplotlib needs a writable folder, and the result must not be lost for want of one
+        return None
+    return {kind: Markup(as_svg(figure)) for kind, figure in every_figure(selection).items()}
 
+
+def report(selection: Record) -> str:
     style, script = _asset("report.css"), _asset("report.js")
     policy = (
         f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'; img-src data:; "
@@ -111,7 +117,7 @@ def report(selection: Record) -> str:
         policy=Markup(policy),
         style=Markup(style),
         script=Markup(script),
-        figures={kind: Markup(as_svg(figure)) for kind, figure in every_figure(selection).items()},
+        figures=_figures(selection),
         columns=_columns(selection),
         source=without_secrets(str(selection.facts["input"]["name"])),
         version=selection.facts["distsel"],
