@@ -195,3 +195,15 @@ def test_files_with_columns_in_other_orders_are_read_by_name(tmp_path):
     for part, step in enumerate([1, 1, -1, -1, 1, -1, 1, 1]):
         frame.iloc[100 * part : 100 * part + 100, ::step].to_parquet(tmp_path / f"{part}.parquet", index=False)
     pd.testing.assert_frame_equal(ds.correlation(tmp_path), frame.corr(), check_names=False, atol=1e-12)
+
+
+@pytest.mark.parametrize("layout", [[[500] * 12], [[1500]] * 4])
+def test_a_short_wide_table_is_shared_among_tasks_and_gives_the_same_result(write_parquet, tmp_path, layout):
+    frame = related_frame(6000, 1500).astype({f"x{index}": "float32" for index in range(1500)})
+    data, options = write_parquet(frame, layout), {"target": "y", "where": [("x2", ">", -1)], "max_rows": 900}
+    recipe = [ds.KeepBest("mse", k=12), ds.Lasso()]
+    result = ds.select(data, recipe=recipe, **options)
+    pd.testing.assert_frame_equal(result.table, ds.select(frame, recipe=recipe, **options).table, rtol=1e-7)
+    ds.apply(ds.select(data, recipe=[]), data, tmp_path / "out")
+    assert len(list((tmp_path / "out").glob("*.parquet"))) > 1
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out"), frame)

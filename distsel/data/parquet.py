@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from .kinds import field_of, unify
 from .listing import File, fingerprint
 from .naming import check_width
-from .source import Mapper, Opened, Source
+from .source import Mapper, Opened, Source, rows_to_join
 
 PIECE_ROWS = 1 << 18
 FILES_PER_TASK = 32
@@ -139,12 +139,12 @@ def footer_of(file: File) -> Footer:
     return _footers([file])[0]
 
 
-def _runs(group_rows: Sequence[int]) -> Iterator[tuple[tuple[int, ...], int]]:
+def _runs(group_rows: Sequence[int], most: int) -> Iterator[tuple[tuple[int, ...], int]]:
     """Small row groups are read together."""
     run: list[int] = []
     size = 0
     for index, rows in enumerate(group_rows):
-        if run and size + rows > PIECE_ROWS:
+        if run and size + rows > most:
             yield tuple(run), size
             run, size = [], 0
         if rows:
@@ -167,6 +167,7 @@ def source_of(name: str, footers: Sequence[Footer], stamp: str, keys: Mapping[st
     schema_of: list[str] = []
     for footer in footers:
         schema_of.append(schema_of[-1] if footer.schema is None else footer.file.path)
+    most = rows_to_join(sum(sum(footer.group_rows) for footer in footers), len(stored), PIECE_ROWS)
     pieces = [
         ParquetPiece(
             footer.file,
@@ -177,7 +178,7 @@ def source_of(name: str, footers: Sequence[Footer], stamp: str, keys: Mapping[st
             schema_of[index],
         )
         for index, footer in enumerate(footers)
-        for groups, n_rows in _runs(footer.group_rows)
+        for groups, n_rows in _runs(footer.group_rows, most)
     ]
     listed = (column for _, schema in schemas for column in (schema.pandas_metadata or {}).get("index_columns", ()))
     unnamed = (column for column in stored if UNNAMED_INDEX.fullmatch(column))

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +16,10 @@ from ..stats.column import Column
 from .convert import to_column
 from .derived import Derived, Origin
 from .kinds import Field, conform
-from .source import Opened, Piece
+from .source import Opened, Piece, Source, rows_to_join
 from .where import Where
 
+Item = TypeVar("Item")
 BLOCK_ROWS = 1 << 18
 LARGEST_BATCH = 1 << 21
 CELL_BYTES = 10  # a value as decoded, and its mask
@@ -46,18 +47,35 @@ class Block:
         return replace(self, pieces=tuple(piece.narrowed(names) for piece in self.pieces))
 
 
-def blocks_of(pieces: Iterable[Piece], held_out: bool = False) -> list[Block]:
-    runs: list[list[Piece]] = []
-    size = BLOCK_ROWS
-    for piece in pieces:
-        if size + piece.n_rows > BLOCK_ROWS:
+def _packed(items: Sequence[Item], sizes: Iterable[int], most: int) -> list[list[Item]]:
+    runs: list[list[Item]] = []
+    filled = 0
+    for item, size in zip(items, sizes):
+        if not runs or filled + size > most:
             runs.append([])
-            size = 0
-        runs[-1].append(piece)
-        size += piece.n_rows
+            filled = 0
+        runs[-1].append(item)
+        filled += size
+    return runs
+
+
+def blocks_of(source: Source, held_out: bool = False) -> list[Block]:
+    rows = [piece.n_rows for piece in source.pieces]
+    runs = _packed(source.pieces, rows, rows_to_join(sum(rows), len(source.fields), BLOCK_ROWS))
     sizes = [sum(piece.n_rows for piece in run) for run in runs]
     starts = itertools.accumulate(sizes, initial=0)
     return [Block(tuple(run), size, start, held_out=held_out) for run, size, start in zip(runs, sizes, starts)]
+
+
+def lengthened(blocks: Sequence[Block]) -> list[Block]:
+    """Neighbours joined, for passes that share out columns, and pay for each column of each block."""
+    joined = []
+    for _, side in itertools.groupby(blocks, lambda block: block.held_out):
+        alike = list(side)
+        for run in _packed(alike, (sum(piece.n_rows for piece in block.pieces) for block in alike), BLOCK_ROWS):
+            pieces = tuple(piece for block in run for piece in block.pieces)
+            joined.append(replace(run[0], pieces=pieces, n_rows=sum(block.n_rows for block in run), strata=None))
+    return joined
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,11 @@ from .kinds import Field
 Mapper = Callable[[str, Callable[[Any], Any], Sequence[Any]], list[Any]]
 
 
+def rows_to_join(n_rows: int, n_columns: int, most: int) -> int:
+    """How many rows to read as one. A short table that is wide still needs several runs, or one core would read it."""
+    return min(max(n_rows // 8, (1 << 22) // max(n_columns, 1)), most)
+
+
 @dataclass
 class Opened:
     """A task's own store of open files, and of where their columns are."""

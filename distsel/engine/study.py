@@ -62,8 +62,8 @@ class Study:
         validation = _open_validation(self.source, options, workspace)
         self.candidates = candidates_of(self.source, options)
         catalog = catalog_of(self.source, validation, self.candidates, options)
-        plan, blocks = Plan(catalog, runner.read_bytes, options.random_state), blocks_of(self.source.pieces)
-        self.held_out = blocks_of(validation.pieces, held_out=True) if validation and not dry else []
+        plan, blocks = Plan(catalog, runner.read_bytes, options.random_state), blocks_of(self.source)
+        self.held_out = blocks_of(validation, held_out=True) if validation and not dry else []
         sources = [self.source, *filter(None, [validation])]
         if dry:
             runner = DryRunner(runner.client, runner.threads, runner.thread_bytes, False, runner.timeout)

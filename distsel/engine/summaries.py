@@ -11,7 +11,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from ..data.plan import Plan
-from ..data.reading import BLOCK_ROWS, LARGEST_BATCH, STREAM_BYTES, Block, Reader
+from ..data.reading import BLOCK_ROWS, LARGEST_BATCH, STREAM_BYTES, Block, Reader, lengthened
 from ..stats.column import Column
 from ..stats.findings import Findings, better_edges, finish, needs_of
 from ..stats.levels import FINE_BINS
@@ -180,8 +180,7 @@ def _column_pass(runner: Runner, plan: Plan, blocks: Sequence[Block], needs: Nee
 def summarise(runner: Runner, plan: Plan, blocks: Sequence[Block], wanted: Wanted, exact: bool) -> Found:
     """Decode each wanted column once. If `exact`, those that need an order are read whole."""
     needs = {name: needs_of(wanted[name], plan.catalog.fields[name].kind, plan.setting) for name in wanted}
-    if "folds" not in _joint(needs):
-        blocks = [block for block in blocks if not block.held_out]
+    blocks = lengthened([block for block in blocks if "folds" in _joint(needs) or not block.held_out])
     whole = {name: of_column for name, of_column in needs.items() if exact and of_column & WHOLE_COLUMN_NEEDS}
     by_rows = {name: of_column for name, of_column in needs.items() if name not in whole}
     columns = _column_pass(runner, plan, blocks, whole, wanted)
