@@ -8,7 +8,7 @@ import numpy as np
 
 from .column import Column
 from .gaps import add_where_present
-from .jit import kernel, offset
+from .jit import brief_kernel, offset
 from .memory import all_true, blank, joined
 from .moments import typical
 from .pairs import ORIGIN_X, ORIGIN_Y, XX, XY, YY, N, PairMoments, X, Y, share
@@ -17,7 +17,7 @@ BUFFER_CELLS = 1 << 21
 FLOAT32_SLACK = 0.003  # in r²: well above the rounding of a few thousand products, even with two digits cancelled
 
 
-@kernel
+@brief_kernel
 def centre(values: np.ndarray, valid: np.ndarray, start: int, origin: float, fill: float, out: np.ndarray) -> None:
     """Write the values from `start` on, less the origin, with `fill` in the gaps."""
     values, valid = values[start:], valid[start:]

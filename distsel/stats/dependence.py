@@ -16,7 +16,7 @@ from scipy.special import rel_entr
 
 from .classical import occupied, pearson
 from .information import entropy
-from .jit import kernel
+from .jit import brief_kernel
 from .tails import log_beta_head, log_chi2_tail
 
 SMALLEST_EXPECTED = 5
@@ -28,7 +28,7 @@ class Signal(NamedTuple):
     information: float  # roughly, the mutual information in nats that this test sees
 
 
-@kernel
+@brief_kernel
 def _pool_starts(sizes: np.ndarray, smallest: float, starts: np.ndarray) -> np.ndarray:
     """Where to cut a sequence so that every run holds at least `smallest`."""
     count, filled = 0, 0.0

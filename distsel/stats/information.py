@@ -7,7 +7,7 @@ import math
 import numpy as np
 from scipy.special import xlogy
 
-from .jit import kernel
+from .jit import brief_kernel
 
 
 def entropy(counts: np.ndarray) -> float:
@@ -26,7 +26,7 @@ def mutual_information(table: np.ndarray) -> tuple[float, float]:
     return raw, min(max(raw - _chance_information(np.sort(rows), columns, n), 0.0), raw)
 
 
-@kernel
+@brief_kernel
 def _chance_information(rows: np.ndarray, columns: np.ndarray, n: float) -> float:
     """A shuffled cell is hypergeometric. Sum over it where it is small, and expand about its mean elsewhere."""
     total = of_row = 0.0

@@ -14,12 +14,17 @@ from numba.extending import overload
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], nogil: bool = True) -> Callable[..., Any]:
     """Compile a loop on first use. Sums may be reordered, so that they vectorise; NaN keeps its meaning."""
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc"}, no_cfunc_wrapper=True)(function)
+    compiled = numba.njit(nogil=nogil, error_model="numpy", fastmath={"reassoc"}, no_cfunc_wrapper=True)(function)
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process instead
         compiled.enable_caching()
     return compiled
+
+
+def brief_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a loop that ends in microseconds. It keeps Python's lock, which would take longer to win back."""
+    return kernel(function, nogil=False)
 
 
 def scalar(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import kernel, offset, order_key
+from .jit import brief_kernel, kernel, offset, order_key
 
 LARGEST = np.iinfo(np.int64).max
 
 
-@kernel
+@brief_kernel
 def typical(values: np.ndarray, valid: np.ndarray) -> float:
     """The median of three values from across the column, so that one outlier cannot be the origin."""
     n = len(values)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .column import Column
-from .jit import kernel, offset, scalar
+from .jit import brief_kernel, kernel, offset, scalar
 from .rows import STRETCH, Cells
 
 ROUNDING = 1e-13  # a share of a sum of squares that rounding alone can produce
@@ -54,7 +54,7 @@ def _sums_by_cell(
         start = stop
 
 
-@kernel
+@brief_kernel
 def _centre(planes: np.ndarray) -> None:
     """Turn sums into means, and sums of products into centred ones."""
     for at in range(planes.shape[1]):
@@ -82,7 +82,7 @@ def _add_cell(mine: Any, at: Any, theirs: Any, other: Any) -> None:
     mine[XY, at] += theirs[XY, other] + step_x * cross * step_y
 
 
-@kernel
+@brief_kernel
 def _add_cells(mine: np.ndarray, places: np.ndarray, theirs: np.ndarray, others: np.ndarray) -> None:
     for i in range(len(places)):
         if theirs[N, others[i]]:

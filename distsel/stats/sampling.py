@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .column import Column
-from .jit import GOLDEN, kernel, mix
+from .jit import GOLDEN, brief_kernel, kernel, mix
 
 
 @kernel
@@ -83,7 +83,7 @@ class Glimpse:
         return Glimpse(np.concatenate([self.values, other.values]))
 
 
-@kernel
+@brief_kernel
 def _share_ranks(values: np.ndarray, order: np.ndarray, ranks: np.ndarray) -> None:
     start = 0
     for stop in range(1, len(order) + 1):
