@@ -24,7 +24,7 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     add("--scale", type=float, default=1.0, metavar="F", help="multiply the number of rows; targets apply only at 1")
     add("--data", type=Path, default=Path(tempfile.gettempdir(), "distsel-benchmarks"), metavar="DIR")
     add("--skip", action="append", default=[], choices=sorted(everyone), metavar="NAME", help="a peer or an interface")
-    add("--repeat", type=int, default=3, metavar="N", help="report the best of N runs, or of those that fill 3 s")
+    add("--repeat", type=int, default=3, metavar="N", help="report the best of N runs, or of those that fill 6 s")
     add("--write", type=Path, metavar="PAGE", help="put each table between its workload's marks in this page")
     args = parser.parse_args(argv)
     if unknown := [name for name in args.jobs if name not in names]:

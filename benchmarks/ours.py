@@ -59,7 +59,9 @@ def interfaces(
         WORKERS: Contender(WORKERS, python, workers, shares_process=True, **more),
     }
     # The run on threads has compiled what a command needs, and nothing else outlives a command.
-    return found | ({COMMAND: Contender(COMMAND, command, warm_ups=0, shares_process=True, **more)} if command else {})
+    if command:
+        found[COMMAND] = Contender(COMMAND, command, warm_ups=0, enough_seconds=2, shares_process=True, **more)
+    return found
 
 
 def keywords(data: Dataset, target: str | None, numeric: bool = False, **more: Any) -> dict[str, Any]:

@@ -18,7 +18,6 @@ import psutil
 
 from benchmarks.workloads import Dataset
 
-ENOUGH_SECONDS = 3
 SAMPLE_SECONDS = 0.02
 SAMPLES_PER_LISTING = 10
 
@@ -36,6 +35,7 @@ class Contender:
     setup: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
     prepare: Callable[[Dataset], object] | None = None  # fills a cache before the clock starts
     warm_ups: int = 2  # one tiny run may not give every worker every kind of task to compile
+    enough_seconds: float = 6  # after which it is not run again
     shares_process: bool = False  # with others of the same setup, to save starting it for each
 
 
@@ -103,7 +103,7 @@ def _run_all(
                 seconds, answer = _timed(contender, data)
                 sender.send(answer)
                 times = [seconds]
-                while len(times) < repeat and sum(times) < ENOUGH_SECONDS:
+                while len(times) < repeat and sum(times) < contender.enough_seconds:
                     times.append(_timed(contender, data)[0])
                 sender.send(min(times))
             except Exception:
