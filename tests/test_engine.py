@@ -190,8 +190,10 @@ def test_a_column_of_mostly_one_value_is_ranked_exactly(write_parquet, small_blo
     pd.testing.assert_frame_equal(tables[1], ds.score(data, "y", metrics, task="classification"), rtol=1e-9)
 
 
-def test_files_with_columns_in_other_orders_are_read_by_name(tmp_path):
-    frame = related_frame(800, 4)
+@pytest.mark.parametrize("kept_open", [64, 3])
+def test_files_with_columns_in_other_orders_are_read_by_name(tmp_path, monkeypatch, kept_open):
+    monkeypatch.setattr(parquet, "FILES_KEPT_OPEN", kept_open)
+    frame = related_frame(800, 20)  # wide enough to go round the files more than once
     for part, step in enumerate([1, 1, -1, -1, 1, -1, 1, 1]):
         frame.iloc[100 * part : 100 * part + 100, ::step].to_parquet(tmp_path / f"{part}.parquet", index=False)
     pd.testing.assert_frame_equal(ds.correlation(tmp_path), frame.corr(), check_names=False, atol=1e-12)

@@ -73,8 +73,8 @@ class ParquetPiece:
             )
             if self.schema_of not in opened.leaves:
                 opened.leaves[self.schema_of] = _leaves(reader)
-            opened.readers[key] = reader
-        return opened.readers[key], opened.leaves[self.schema_of]
+            opened.readers[key] = reader, opened.leaves[self.schema_of]
+        return opened.readers[key]
 
     def _with_keys(self, table: pa.Table, names: Sequence[str], leaves: Collection[str]) -> pa.Table:
         for name in names:

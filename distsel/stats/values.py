@@ -181,6 +181,8 @@ class ValueTable:
         if len(rows) < FEW_ROWS or np.count_nonzero((seen.values == common) & seen.valid) < MOSTLY * len(seen):
             return None
         others = [np.flatnonzero((column.values != common) | ~column.valid) for column, _ in runs]
+        if 2 * sum(map(len, others)) > len(rows):  # the first rows misled, and the copies below would be large
+            return None
         label = np.concatenate([run.label[some] for (_, run), some in zip(runs, others)])
         sizes = rows.label_sizes - np.bincount(label, minlength=rows.n_labels + 1)
         held = np.flatnonzero(sizes).astype(np.uint16)  # one row stands for each of these labels
