@@ -125,7 +125,7 @@ def _cell(result: Measurement, peer: Measurement | None, from_cold: bool) -> str
     if peer is None:
         return _time(result)
     ratio = (peer.seconds + from_cold * peer.start_up) / result.seconds
-    stress = "**" * (ratio < 0.995)
+    stress = "**" if ratio < 0.995 else ""
     return f"{_time(result)}, {stress}{_rounded(ratio)}×{stress}"
 
 
