@@ -15,7 +15,7 @@ import errno, os, sys
 
 def refuse(event, arguments):
     writes = event == "os.mkdir" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR))
-    if writes and not isinstance(arguments[0], int) and not os.fsdecode(arguments[0]).startswith(OUT):
+    if writes and not isinstance(arguments[0], int) and not os.fsdecode(arguments[0]).startswith((OUT, os.devnull)):
         raise OSError(errno.EROFS, "Read-only file system")
 
 OUT, access = sys.argv[-1], os.access
