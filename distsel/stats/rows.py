@@ -81,9 +81,14 @@ class Rows:
         sizes = (np.bincount(self.label[at : at + 4 * STRETCH], minlength=self.n_labels + 1) for at in stretches)
         return sum(sizes, np.zeros(self.n_labels + 1, np.int64))
 
-    @remembered
+    @property
     def in_one_part(self) -> Rows:
-        return self if self.n_parts == 1 else replace(self, part=np.zeros(len(self), np.uint16), n_parts=1)
+        # Remembering itself would make a cycle, and keep each batch's arrays until a garbage collection.
+        return self if self.n_parts == 1 else self._without_parts
+
+    @remembered
+    def _without_parts(self) -> Rows:
+        return replace(self, part=np.zeros(len(self), np.uint16), n_parts=1)
 
     @remembered
     def _cuts(self) -> dict[tuple[int, ...], list[Rows]]:
