@@ -95,6 +95,27 @@ def test_runs_that_share_a_cache_equal_those_without(data, write_parquet, tmp_pa
             assert_same(select(data, cache=tmp_path, **options), expected)
 
 
+@pytest.mark.parametrize(
+    "later", [[ds.KeepBest("auc", k=3)], [ds.DropCorrelated(0.5)], [ds.Lasso()], [ds.BoostedTrees(2)]], ids=repr
+)
+def test_a_name_that_two_steps_derive_is_not_confused(write_parquet, tmp_path, later):
+    """`x_missing` marks the gaps after MissingIndicators, and the level "missing" after OneHot."""
+    x = np.random.default_rng(0).choice(["missing", "here", "there", None], 400)
+    data = write_parquet(pd.DataFrame({"x": x, "z": (x == "missing") * 1.0, "y": x == "missing"}))
+    for derive, auc in ((ds.MissingIndicators(), 2 / 3), (ds.OneHot(), 1)):
+        options = {"recipe": [derive, ds.Score(), *later], "cv": 2}
+        cached = ds.select(data, "y", cache=tmp_path, **options)
+        assert cached.table.loc["x_missing", "auc"] == pytest.approx(auc, abs=0.05)
+        assert_same(cached, ds.select(data, "y", **options))
+
+
+def test_derived_columns_are_reused(data, tmp_path, decoded):
+    select(data, cache=tmp_path, recipe=[ds.OneHot(), ds.KeepBest("auc", k=2)])
+    decoded.clear()
+    assert len(select(data, cache=tmp_path, recipe=[ds.OneHot(), ds.KeepBest("auc", k=3)]).selected) == 3
+    assert decoded == []
+
+
 def test_long_lists_of_values_are_told_apart(data, tmp_path):
     values = np.arange(-1000, 1000)
     for kept in (values, np.where(values == 5, 6, values)):  # NumPy prints the two alike

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from .access import Readers
 from .failures import writing
 from .kinds import field_of
 from .listing import File, open_for_writing
@@ -34,6 +35,8 @@ class Scratch:
         remedy = "free some space, or point cache or Dask's temporary-directory elsewhere"
         storage = getattr(self.system, "storage_options", None)
         with writing(self.path, remedy, storage), open_for_writing(self.system, path) as sink:
+            if self.system is None:
+                Readers().limit(path)
             pq.write_table(
                 table, sink, PIECE_ROWS, compression="none", use_dictionary=repeating, write_statistics=False
             )

@@ -14,14 +14,17 @@ from typing import Any
 import dask
 
 from ..data.failures import writing
+from ..data.places import Place
+from .temporary import temporary_folder
 
 # Dask's own trim threshold makes glibc return every large array to the system, which slows NumPy threefold.
 ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
+SCRATCH = "distsel-"
 
 
-def temporary_folder() -> str:
+def temporary_root() -> Place:
     with writing("a temporary folder", "set TMPDIR to a writable one"):
-        return dask.config.get("temporary-directory", None) or tempfile.gettempdir()
+        return Place.of(os.fspath(dask.config.get("temporary-directory", None) or tempfile.gettempdir()), None)
 
 
 @contextlib.contextmanager
@@ -49,9 +52,11 @@ def _script_hidden() -> Iterator[None]:
         script.update(hidden)
 
 
-def _ignore_ctrl_c() -> None:
+def _ignore_the_terminal() -> None:
     """A terminal signals the workers too, and each would print a traceback. The client closes them."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
 
 @contextlib.contextmanager
@@ -59,12 +64,10 @@ def local_client(workers: int, memory_limit: int | None) -> Iterator[Any]:
     from distributed import Client, LocalCluster
 
     variables = {**dask.config.get("distributed.nanny.pre-spawn-environ"), **ALLOCATOR}
-    parent = temporary_folder()
-    os.makedirs(parent, exist_ok=True)
     with (
         # Dask removes only part of its scratch space, and some of that only when Python exits.
-        tempfile.TemporaryDirectory(prefix="distsel-", dir=parent, ignore_cleanup_errors=True) as scratch,
-        dask.config.set({"temporary-directory": scratch}),
+        temporary_folder(temporary_root(), SCRATCH) as scratch,
+        dask.config.set({"temporary-directory": scratch.path}),
         _environment_restored([*variables, "PYTHONHASHSEED", "__DASK_PARENT_PID", "DASK_PARENT"]),
         _script_hidden(),
         dask.config.set({"distributed.nanny.pre-spawn-environ": variables}),
@@ -81,5 +84,5 @@ def local_client(workers: int, memory_limit: int | None) -> Iterator[Any]:
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
-        client.run(_ignore_ctrl_c)
+        client.run(_ignore_the_terminal)
         yield client

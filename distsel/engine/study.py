@@ -14,8 +14,10 @@ from dask.delayed import Delayed
 
 from ..data.candidates import candidates_of, catalog_of
 from ..data.derived import Derived
+from ..data.inputs import Inputs
 from ..data.naming import columns_to_read, resolved
 from ..data.opening import open_source
+from ..data.places import Place
 from ..data.plan import Plan
 from ..data.reading import blocks_of
 from ..data.source import Source
@@ -26,8 +28,7 @@ from ..options import Options
 from ..stats.column import NUMBERS, Kind
 from ..stats.findings import Findings
 from ..stats.linear.gram import Gram
-from ..stats.memory import remembered
-from .cache import Cache
+from .cache import Cache, cache_root
 from .close_pairs import CloseProducts, Pairs
 from .forecast import DryRunner, assumed
 from .linear import LINEAR_STATISTICS, encoding_of, gram
@@ -35,7 +36,7 @@ from .models import Models, check_sample, drawn
 from .runner import Runner, open_runner
 from .summaries import WHOLE_COLUMN_BYTES, Found, findings_folder, summarise
 from .survey import survey
-from .workspace import TemporaryWorkspace
+from .workspace import TemporaryWorkspace, sweep_scratch
 
 PAIRS_KEPT_UP_TO = 1000  # columns
 
@@ -56,7 +57,17 @@ def _open_validation(source: Source, options: Options, workspace: Workspace) -> 
 
 
 class Study:
-    def __init__(self, data: Any, options: Options, runner: Runner, workspace: Workspace, dry: bool = False) -> None:
+    def __init__(
+        self,
+        data: Any,
+        options: Options,
+        runner: Runner,
+        workspace: Workspace,
+        inputs: Inputs,
+        cache: Place | None,
+        dry: bool,
+    ) -> None:
+        self.inputs = inputs
         self.source = open_source(data, options, workspace)
         self.options = options = resolved(options, self.source.fields)
         validation = _open_validation(self.source, options, workspace)
@@ -69,8 +80,9 @@ class Study:
             runner = DryRunner(runner.client, runner.threads, runner.thread_bytes, False, runner.timeout)
             self.plan, self.blocks = assumed(plan, blocks, options)
         else:
-            if options.cache and all(source.lasting for source in sources):
-                runner = replace(runner, cache=Cache.of(options, [source.fingerprint for source in sources]))
+            if cache and all(source.lasting for source in sources):
+                fingerprints = [source.fingerprint for source in sources]
+                runner = replace(runner, cache=Cache.of(cache, options, inputs, fingerprints, catalog.fields))
             self.plan, self.blocks, self.held_out = survey(runner, plan, blocks, self.held_out, options)
         self.runner = runner
         self.n_rows = sum(block.n_rows for block in self.blocks)
@@ -78,6 +90,8 @@ class Study:
         self.topics: set[str] = set()  # of the warnings, so that one cause is not reported in several ways
         self.sampled_rows = 0  # in the sample that was last asked for
         self._found: Found = {}
+        self._cached: Found = {}  # what earlier runs found; it counts as known only once this run asks for it
+        self._loaded: Cache | None = None
         self._gram: tuple[list[str], bool, Gram] | None = None
         self._models: Models | None = None
 
@@ -109,17 +123,18 @@ class Study:
         fits = self.n_rows * WHOLE_COLUMN_BYTES <= self.runner.thread_bytes
         return fits and self.n_rows <= self.options.exact_rows
 
-    @remembered
-    def _cached(self) -> Found:
-        """What earlier runs found. A statistic counts as known only once this run asks for it."""
-        cached: Found = {}
-        for entry in self.runner.cache.below(findings_folder(self._sortable)).values() if self.runner.cache else ():
+    def _load_cached(self) -> None:
+        cache = self.runner.cache
+        if cache is None or cache is self._loaded:
+            return
+        for entry in cache.below(findings_folder(self._sortable)).values():
             for name, found in entry.items():
-                cached.setdefault(name, {}).update(found)
-        return cached
+                self._cached.setdefault(name, {}).update(found)
+        self._loaded = cache
 
     def prepare(self, wanted: Mapping[str, Collection[str]]) -> None:
         """Compute whichever of these statistics, by column, are not known yet, in one reading."""
+        self._load_cached()
         lacking = {}
         for name in self.supported(list(wanted)):
             found, cached = self._found.setdefault(name, {}), self._cached.get(name, {})
@@ -212,6 +227,8 @@ class Study:
         catalog = self.plan.catalog
         fields, derived = catalog.fields | {name: column.field}, catalog.derived | {name: column}
         self.plan = replace(self.plan, catalog=replace(catalog, fields=fields, derived=derived))
+        if self.runner.cache:
+            self.runner = replace(self.runner, cache=self.runner.cache.with_column(name, column))
 
 
 def _among(names: Sequence[str], known: Sequence[str]) -> bool:
@@ -221,11 +238,15 @@ def _among(names: Sequence[str], known: Sequence[str]) -> bool:
 
 @contextlib.contextmanager
 def open_study(data: Any, options: Options, dry: bool = False) -> Iterator[Study]:
+    inputs = Inputs.of([data, options.validation], options.storage_options)
+    cache = cache_root(options, inputs)
+    if not dry:
+        sweep_scratch(cache)
     with (
         open_runner(data, options) as runner,
-        contextlib.closing(TemporaryWorkspace(runner, options, dry)) as workspace,
+        contextlib.closing(TemporaryWorkspace(runner, cache, dry)) as workspace,
     ):
-        study = Study(data, options, runner, workspace, dry)
+        study = Study(data, options, runner, workspace, inputs, cache, dry)
         yield study
         if study.runner.cache:  # the passes' own results are kept by now
             study.runner.cache.below("partial").clear()

@@ -4,33 +4,42 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
-import tempfile
-import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import dask
-import fsspec
 
 from ..data.failures import writing
+from ..data.places import Place
 from ..data.staging import Scratch
 from ..errors import DistselError, require
-from ..options import Options
-from .cluster import temporary_folder
+from .cluster import SCRATCH, temporary_root
 from .graph import task
 from .runner import Runner
+from .temporary import sweep, temporary_folder
 
 
 def _call(*partition: Any, call: Callable[..., Any]) -> Any:
     return call(*partition)
 
 
+def sweep_scratch(cache: Place | None) -> None:
+    """Remove the scratch folders of killed runs. A folder that cannot be listed is no reason to fail this one."""
+    with contextlib.suppress(Exception):
+        sweep(temporary_root(), SCRATCH)
+    if cache:
+        with contextlib.suppress(Exception):
+            sweep(cache, SCRATCH)
+
+
 class TemporaryWorkspace:
-    def __init__(self, runner: Runner, options: Options, dry: bool) -> None:
-        self._runner, self._options, self._dry = runner, options, dry
+    def __init__(self, runner: Runner, cache: Place | None, dry: bool) -> None:
+        self._runner = runner
+        self._cache = cache
+        self._dry = dry
         self._scratch: Scratch | None = None
+        self._stack = contextlib.ExitStack()
 
     @property
     def task_bytes(self) -> int:
@@ -51,14 +60,10 @@ class TemporaryWorkspace:
             return False
 
     def _made(self) -> Scratch:
-        root = os.fspath(self._options.cache or temporary_folder())
-        storage = self._options.storage_options or {}
-        with writing(root, "point cache or Dask's temporary-directory elsewhere", storage):
-            system, path = fsspec.core.url_to_fs(root, **storage)
-            if "file" not in system.protocol:
-                return Scratch(f"{path}/distsel-{uuid.uuid4().hex}", system)
-            os.makedirs(path, exist_ok=True)
-            return Scratch(tempfile.mkdtemp(prefix="distsel-", dir=path))
+        root = self._cache or temporary_root()
+        with writing(str(root), "point cache or Dask's temporary-directory elsewhere", root.system.storage_options):
+            folder = self._stack.enter_context(temporary_folder(root, SCRATCH))
+        return Scratch(folder.path, None if folder.local else folder.system)
 
     def scratch(self, purpose: str) -> Scratch:
         require(not self._dry, "A dry run works from Parquet's footers, and this data has none; run it for real.")
@@ -72,14 +77,4 @@ class TemporaryWorkspace:
         return self._scratch
 
     def close(self) -> None:
-        if self._scratch is None:
-            return
-        path, system = self._scratch.path, self._scratch.system
-        with contextlib.suppress(OSError):
-            if system is None:
-                # After an error other tasks may still be running, and under a new name they cannot add to it.
-                os.rename(path, ended := f"{path}-ended")
-                shutil.rmtree(ended)
-            else:
-                system.invalidate_cache()
-                system.rm(path, recursive=True)
+        self._stack.close()
