@@ -1,12 +1,16 @@
-"""Log lines as JSON, for the collectors that batch jobs report to."""
+"""The command line's logs: JSON for the collectors that batch jobs report to, or text that is inert on a terminal."""
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import json
 import logging
+import warnings
+from collections.abc import Iterator
+from typing import Any
 
-from .redact import without_secrets
+from .redact import printable_lines, without_secrets
 
 
 class JsonLines(logging.Formatter):
@@ -19,6 +23,30 @@ class JsonLines(logging.Formatter):
             "message": without_secrets(super().format(record)),
         }
         return json.dumps(entry | getattr(record, "facts", {}))
+
+
+@contextlib.contextmanager
+def inert_text() -> Iterator[None]:
+    """Spell out control characters in every library's warnings and log lines, which may quote names and values."""
+    make_record = logging.getLogRecordFactory()
+    format_warning = warnings.formatwarning
+
+    def inert_record(*arguments: Any, **keywords: Any) -> logging.LogRecord:
+        record = make_record(*arguments, **keywords)
+        message = record.getMessage
+        record.getMessage = lambda: printable_lines(message())  # type: ignore[method-assign]
+        return record
+
+    def inert_warning(*arguments: Any, **keywords: Any) -> str:
+        return printable_lines(format_warning(*arguments, **keywords))
+
+    logging.setLogRecordFactory(inert_record)
+    warnings.formatwarning = inert_warning
+    try:
+        yield
+    finally:
+        logging.setLogRecordFactory(make_record)
+        warnings.formatwarning = format_warning
 
 
 def log_as_json() -> None:

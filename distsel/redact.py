@@ -32,3 +32,7 @@ def without_secrets(text: str, secrets: Sequence[str] = ()) -> str:
 def printable(text: str) -> str:
     """Control characters spelt out, so that a column's name cannot drive the terminal."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))

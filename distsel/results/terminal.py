@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import csv
 import json
 import shutil
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
+import click
 import pandas as pd
 from rich import box
 from rich.cells import cell_len
@@ -72,19 +74,43 @@ def console() -> Console:
     return Console(highlight=False, width=shutil.get_terminal_size().columns if sys.stdout.isatty() else 120)
 
 
+def _printable_cell(cell: Any) -> Any:
+    return printable(cell) if isinstance(cell, str) else cell
+
+
 def _inert(cell: Any) -> Any:
     """A leading apostrophe stops a spreadsheet from running text as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
+def print_json(document: str) -> None:
+    """JSON escapes only ASCII's control characters. On a terminal the others are escaped too, to the same value."""
+    if sys.stdout.isatty():
+        document = "".join(each if each.isprintable() or each == "\n" else json.dumps(each)[1:-1] for each in document)
+    click.echo(document, nl=False)
+
+
+def _print_csv(table: pd.DataFrame) -> None:
+    table = table.map(_inert)
+    if sys.stdout.isatty():
+        table = table.map(_printable_cell).rename(columns=_printable_cell)
+    # Python quotes a carriage return only if it ends the lines, and readers end a row at one that is not quoted.
+    has_return = any("\r" in cell for cell in (*table, *table.to_numpy().flat) if isinstance(cell, str))
+    quoting = csv.QUOTE_NONNUMERIC if has_return else csv.QUOTE_MINIMAL
+    table.to_csv(sys.stdout, index=False, lineterminator="\n", quoting=quoting)
+
+
 def print_table(table: pd.DataFrame, form: str) -> None:
     table = table.reset_index()
     if form == "json":
-        print(json.dumps(plain(table.to_dict("records")), indent=1, ensure_ascii=False))
+        print_json(json.dumps(plain(table.to_dict("records")), indent=1, ensure_ascii=False) + "\n")
     elif form == "csv":
-        table.map(_inert).to_csv(sys.stdout, index=False, lineterminator="\n")
+        _print_csv(table)
     else:
         table = table.dropna(axis="columns", how="all")
         numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in table.dtypes]
         # numbers squeezed to fit would be unreadable, so a wide table scrolls instead
-        Console(highlight=False, width=UNLIMITED_WIDTH).print(grid(list(table), table.itertuples(index=False), numeric))
+        wide = Console(
+            highlight=False, width=UNLIMITED_WIDTH, height=25
+        )  # a dumb terminal needs both, or takes neither
+        wide.print(grid(list(table), table.itertuples(index=False), numeric))
