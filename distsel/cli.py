@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from pathlib import Path
+import os
 from typing import Any
 
 import click
@@ -36,18 +36,26 @@ def _show(table: Any, form: str) -> None:
     print_table(table, form)
 
 
-def _select(data: Any, out: str | None, form: str, **keywords: Any) -> None:
-    from .results import storage, summary, terminal
+def _check_out(out: str | None, data: Any, keywords: dict[str, Any]) -> None:
+    """Fail before the work, not after it."""
+    from .data.inputs import Inputs
+    from .results.storage import result_folder
 
-    if out:
-        storage.check_writable(out, keywords.get("storage_options"))
+    if out is not None:
+        storage_options = keywords.get("storage_options")
+        result_folder(out, Inputs.of([data, keywords.get("validation")], storage_options), storage_options)
+
+
+def _select(data: Any, out: str | None, form: str, **keywords: Any) -> None:
+    from .results import summary, terminal
+
     selection = ds.select(data, **keywords)
     for warning in selection.warnings if click.get_current_context().meta.get("json_logs") else ():
         logging.getLogger("distsel").warning(warning)
     if out:
         selection.save(out, keywords.get("storage_options"))
     if form == "json":
-        click.echo(selection.to_json(), nl=False)
+        terminal.print_json(selection.to_json())
     elif form == "csv":
         _show(selection.table, form)
     else:
@@ -76,12 +84,13 @@ def select(data: tuple[str, ...], dry_run: bool, form: str, **keywords: Any) -> 
 
     if len(data) == 1 and is_job_file(data[0]):
         keywords = with_job(keywords | {"recipe": data[0]}) | (
-            {"recipe": keywords["recipe"]} if keywords["recipe"] else {}
+            {"recipe": keywords["recipe"]} if keywords["recipe"] is not None else {}
         )
     else:
         keywords = with_job(keywords | {"data": data or None})
     keywords = with_defaults(keywords)
     source, out = keywords.pop("data", None), keywords.pop("out", None)
+    _check_out(out, source, keywords)
     if not dry_run:
         _select(source, out, form, **keywords)
         return
@@ -177,7 +186,7 @@ def score(data: tuple[str, ...], metrics: tuple[str, ...], form: str, **keywords
 @data_argument
 @click.option("--out", metavar="DIR", required=True, help="The folder for the Parquet files.")
 @click.option("--passthrough", metavar="A,B", multiple=True, help="More columns to write, such as a key.")
-@click.option("--overwrite", is_flag=True, help="Replace the Parquet files that the folder holds.")
+@click.option("--overwrite", is_flag=True, help="Replace the files that an earlier apply wrote there.")
 @shared_flags
 def apply(
     result: str, data: tuple[str, ...], out: str, passthrough: tuple[str, ...], overwrite: bool, **keywords: Any
@@ -196,11 +205,12 @@ def apply(
 )
 def demo(out: str) -> None:
     """Write a dataset with planted signal, noise, copies and gaps, and select from it."""
-    from .data.failures import writing
+    from .data.places import as_location
     from .demo import TARGET, write_demo
 
-    data, result = Path(out, "data"), Path(out, "result")
-    with writing(out):
-        write_demo(data)
-    click.echo(f"Running: distsel select {data} --target {TARGET} --out {result}", err=True)
-    _select(data, str(result), "table", target=TARGET, progress=True)
+    data = os.path.join(as_location(out, "--out"), "data")
+    result = os.path.join(out, "result")
+    _check_out(result, data, {})
+    write_demo(data)
+    click.echo(printable(f"Running: distsel select {data} --target {TARGET} --out {result}"), err=True)
+    _select(data, result, "table", target=TARGET, progress=True)

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+import io
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from .data.failures import writing
+from .data.inputs import Inputs
+from .data.places import Place
+from .errors import few, require
+from .results.publishing import Output, publish
 
 TARGET = "churn"
 ROWS_PER_FILE = 10_000
@@ -43,8 +50,43 @@ def _customers(first: int, rng: np.random.Generator) -> pa.Table:
     return pa.table(columns | {TARGET: rng.random(n) < 1 / (1 + np.exp(-risk))})
 
 
-def write_demo(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+@dataclass(frozen=True)
+class DemoFolder(Output):
+    tables: dict[str, pa.Table]
+
+    def is_own_name(self, name: str) -> bool:
+        return name in self.tables
+
+    def _is_own(self, name: str) -> bool:
+        """The demo's rows are always the same, so they are their own proof."""
+        file = self.folder / name
+        if name not in self.tables or file.is_link():
+            return False
+        try:
+            return bool(pq.read_table(io.BytesIO(file.read())).equals(self.tables[name]))
+        except (OSError, pa.ArrowException):
+            return False
+
+    def earlier(self) -> list[str]:
+        present = [name for name in self.folder.entries() if not name.startswith((".", "_"))]
+        foreign = [name for name in present if not self._is_own(name)]
+        require(
+            not foreign,
+            f"{self.folder} holds files that the demo did not write ({few(foreign, 3)}); choose another --out.",
+        )
+        return present
+
+
+def write_demo(folder: str) -> None:
     rng = np.random.default_rng(0)
-    for part in range(FILES):
-        pq.write_table(_customers(part * ROWS_PER_FILE, rng), folder / f"demo-{part}.parquet")
+    tables = {f"demo-{part}.parquet": _customers(part * ROWS_PER_FILE, rng) for part in range(FILES)}
+
+    def write(draft: Place) -> list[str]:
+        for name, table in tables.items():
+            pq.write_table(table, (draft / name).path, filesystem=draft.system)
+        return list(tables)
+
+    with writing(folder):
+        output = DemoFolder(Place.of(folder, None), Inputs(), tables)
+        output.check()
+        publish(output, write)

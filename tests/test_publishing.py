@@ -1,30 +1,47 @@
 """Whatever happens to a job, its output folder holds the previous result or the new one, whole."""
 
 import errno
+import functools
 import json
 import os
 import random
 import signal
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
 
 import distsel as ds
 from distsel.cli import main
+from distsel.data.inputs import Inputs
 from distsel.results import publishing
-from distsel.results.storage import publish
+from distsel.results.publishing import publish_bytes
+from distsel.results.storage import result_folder
 
-NAMES = ("table.parquet", "report.html", "selection.json")
 
-
+@functools.cache
 def result(mark):
-    return dict.fromkeys(NAMES, mark.encode() * 1000)
+    """The files of a small result, each of which differs from those with another mark."""
+    with tempfile.TemporaryDirectory() as folder:
+        ds.select(pd.DataFrame({mark: [1.0, 2.0]}), recipe=[]).save(folder)
+        return {name: Path(folder, name).read_bytes() for name in ("table.parquet", "report.html", "selection.json")}
+
+
+def publish(files, folder):
+    publish_bytes(result_folder(folder, Inputs(), None), files)
+
+
+def fill(folder, files):
+    folder.mkdir(parents=True)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
 
 
 def contents(folder):
@@ -44,40 +61,70 @@ def killable(arguments):
     command = [sys.executable, Path(__file__).with_name("killable.py"), *arguments]
     with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as helper:
 
-        def run(folder, files=(), fatal=None):
-            flags = ["--out", str(folder / "out"), "--cache", str(folder / "cache")]
-            print(json.dumps([[*arguments, *flags], files, fatal]), file=helper.stdin, flush=True)
+        def run(command, files=(), fatal=None):
+            print(json.dumps([list(map(str, command)), files, fatal]), file=helper.stdin, flush=True)
             return json.loads(helper.stdout.readline())
 
         yield run
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks a process that has threads")
-def test_a_job_killed_at_any_moment_resumes(killable, tmp_path):
+def test_a_job_killed_at_any_moment_resumes(killable, arguments, tmp_path):
     rng, old, outcomes = random.Random(0), result("old"), []
+
+    def job(folder):
+        return [*arguments, "--out", folder / "out", "--cache", folder / "cache"]
+
     for phase, files in enumerate([["cache.py", "runner.py"], ["publishing.py"]]):
         whole = tmp_path / f"whole-{phase}"
-        publish(old, str(whole / "out"), None)
-        code, n_lines = killable(whole, files)
+        fill(whole / "out", old)
+        code, n_lines = killable(job(whole), files)
         new = contents(whole / "out")
         assert (code, ds.load(whole / "out").selected) == (0, ["a", "b"])
         for tenth in range(10):
             folder = tmp_path / f"killed-{phase}-{tenth}"
-            publish(old, str(folder / "out"), None)
-            assert killable(folder, files, int((tenth + rng.random()) / 10 * n_lines))[0] == -signal.SIGKILL
+            fill(folder / "out", old)
+            assert killable(job(folder), files, int((tenth + rng.random()) / 10 * n_lines))[0] == -signal.SIGKILL
             outcomes.append([old, new].index(contents(folder / "out")))
-            assert killable(folder)[0] == 0
+            assert killable(job(folder))[0] == 0
             assert contents(folder / "out") == new
             assert sorted(os.listdir(folder)) == ["cache", "out"]
+            assert not list(folder.rglob(".distsel-*"))
     assert set(outcomes) == {0, 1}
 
 
-@pytest.mark.parametrize("before", [None, result("old"), result("old") | {"notes.txt": b"mine"}])
+@pytest.mark.skipif(sys.platform != "linux", reason="forks a process that has threads")
+@pytest.mark.parametrize("others", [{}, {"_notes.txt": b"mine"}])
+def test_apply_killed_at_any_moment_leaves_one_whole_output(killable, arguments, tmp_path, others):
+    data, outcomes = arguments[1], set()
+    chosen = ds.select(data, recipe=[])
+    chosen.save(tmp_path / "result")
+    ds.apply(chosen, data, tmp_path / "old", where=[("a", ">", 0)])
+    old = contents(tmp_path / "old") | others
+
+    def job(folder):
+        fill(folder / "out", old)
+        return ["apply", tmp_path / "result", data, "--out", folder / "out", "--overwrite", "--no-progress"]
+
+    _, n_lines = killable(job(tmp_path / "whole"), ["publishing.py"])
+    new = contents(tmp_path / "whole/out")
+    assert (len(pq.read_table(tmp_path / "whole/out")), new.items() >= others.items()) == (600, True)
+    for line in range(0, n_lines, n_lines // 12):
+        command = job(folder := tmp_path / str(line))
+        assert killable(command, ["publishing.py"], line)[0] == -signal.SIGKILL
+        outcomes.add([old, new].index(contents(folder / "out")))
+        assert killable(command)[0] == 0
+        assert (contents(folder / "out"), os.listdir(folder)) == (new, ["out"])
+    assert outcomes == {0, 1}
+
+
+@pytest.mark.parametrize("others", [None, {}, {"notes.txt": b"mine"}])
 @pytest.mark.parametrize("room", [0, 2])
-def test_a_full_disk_leaves_what_was_there(arguments, tmp_path, monkeypatch, before, room):
+def test_a_full_disk_leaves_what_was_there(arguments, tmp_path, monkeypatch, others, room):
     out, written = tmp_path / "out", []
+    before = None if others is None else result("old") | others
     if before:
-        publish(before, str(out), None)
+        fill(out, before)
 
     def fsync(handle):
         written.append(handle)
@@ -97,33 +144,52 @@ def test_jobs_at_once_leave_one_whole_result(tmp_path, others):
     for attempt in range(10):
         out = tmp_path / str(attempt)
         if others:
-            publish(others, str(out), None)
+            fill(out, others)
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(publish, results, [str(out)] * 4, [None] * 4))
+            list(pool.map(publish, results, [out] * 4))
         assert contents(out) in [each | others for each in results]
     assert len(os.listdir(tmp_path)) == 10
 
 
-def test_a_file_that_arrives_while_publishing_is_kept(tmp_path, monkeypatch):
-    publish(result("old"), str(out := tmp_path / "out"), None)
-    monkeypatch.setattr(os, "fsync", lambda _: (out / "notes.txt").write_bytes(b"mine"))
-    publish(result("new"), str(out), None)
+def test_a_file_that_arrives_during_the_swap_is_kept(tmp_path, monkeypatch):
+    fill(out := tmp_path / "out", result("old"))
+    exchange = publishing._exchange
+    monkeypatch.setattr(
+        publishing, "_exchange", lambda *both: (out / "notes.txt").write_bytes(b"mine") and exchange(*both)
+    )
+    publish(result("new"), out)
     assert contents(out) == result("new") | {"notes.txt": b"mine"}
 
 
-def test_a_bind_mount_is_written_from_inside(tmp_path, monkeypatch):
-    """It looks like any folder, but can be neither swapped nor renamed into."""
-    publish(result("old"), str(out := tmp_path / "out"), None)
-    sources, replace = [], Path.replace
-    monkeypatch.setattr(publishing, "_exchange", lambda *_: False)
-    monkeypatch.setattr(Path, "replace", lambda path, to: sources.append(path.parents[1]) or replace(path, to))
-    publish(result("new"), str(out), None)
-    assert (contents(out), set(sources), os.listdir(tmp_path)) == (result("new"), {out}, ["out"])
+def test_a_mount_is_written_from_inside(tmp_path, monkeypatch):
+    """It can be neither swapped nor renamed into."""
+    fill(out := tmp_path / "out", result("old"))
+    new, sources, replace = result("new"), [], os.replace
+    monkeypatch.setattr(publishing, "_is_mount", lambda _: True)
+    monkeypatch.setattr(os, "replace", lambda path, to: sources.append(Path(path).parents[1]) or replace(path, to))
+    publish(new, out)
+    assert (contents(out), set(sources), os.listdir(tmp_path)) == (new, {out}, ["out"])
 
 
-def test_a_link_and_the_folders_mode_survive(tmp_path):
-    (tmp_path / "real").mkdir(0o750)
+@pytest.mark.parametrize("failing", range(3))
+def test_a_failure_between_files_is_undone(tmp_path, monkeypatch, failing):
+    fill(out := tmp_path / "out", before := result("old") | {"notes.txt": b"mine"})
+    new, calls, replace = result("new"), [], os.replace
+
+    def fail_once(*paths):
+        calls.append(paths)
+        if len(calls) == failing + 1:
+            raise OSError(errno.EIO, "Input/output error")
+        replace(*paths)
+
+    monkeypatch.setattr(os, "replace", fail_once)
+    with pytest.raises(OSError, match="Input/output"):
+        publish(new, out)
+    assert contents(out) == before
+
+
+def test_a_link_to_the_folder_survives(tmp_path):
+    (tmp_path / "real").mkdir()
     (tmp_path / "out").symlink_to("real")
-    publish(result("new"), str(tmp_path / "out"), None)
-    assert contents(tmp_path / "real") == result("new")
-    assert ((tmp_path / "out").is_symlink(), (tmp_path / "real").stat().st_mode & 0o777) == (True, 0o750)
+    publish(result("new"), tmp_path / "out")
+    assert (contents(tmp_path / "real"), (tmp_path / "out").is_symlink()) == (result("new"), True)

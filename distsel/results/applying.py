@@ -3,68 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import re
-import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import fsspec
-import pandas as pd
-import pyarrow as pa
-
+from ..data.access import Readers
 from ..data.failures import writing
-from ..data.listing import list_files
+from ..data.inputs import Inputs
 from ..data.naming import match
+from ..data.places import Place, as_location
 from ..engine.study import Study, open_study
 from ..engine.writing import write_columns
-from ..errors import UnknownNameError, require
+from ..errors import UnknownNameError
 from ..options import Options
-from ..redact import without_secrets
+from .dataset import SUCCESS, DatasetFolder
+from .publishing import publish
 from .record import Record
-from .storage import MANIFEST, check_writable
-
-OWN_FILE = re.compile(r"/(part-\d{6}\.parquet|_SUCCESS)")
-
-
-def _real(system: Any, path: str) -> str:
-    return (os.path.realpath(path) if system is None or "file" in system.protocol else path.rstrip("/")) + "/"
-
-
-def _check_apart(data: Any, system: Any, folder: str, options: Options) -> None:
-    given = data if isinstance(data, list | tuple) else [data]
-    locations = [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
-    out, storage = _real(system, folder), options.storage_options or {}
-    holds_input = any(
-        _real(file.system, file.path).startswith(out) for file in (list_files(locations, storage) if locations else ())
-    )
-    roots = (fsspec.core.url_to_fs(location.partition("**")[0] or ".", **storage) for location in locations)
-    require(
-        not holds_input and not any(out.startswith(_real(*root)) for root in roots),
-        "The output folder and the data overlap, and the data is never overwritten; choose a folder elsewhere.",
-    )
-
-
-def _replaced(system: Any, folder: str, shown: str, overwrite: bool, lazy: bool) -> list[str]:
-    """The files of an earlier output. Any others stay."""
-    system.invalidate_cache()
-    present = system.find(folder) if system.exists(folder) else []
-    require(f"{folder}/{MANIFEST}" not in present, f"{shown} holds a saved result; choose another folder.")
-    require(
-        overwrite or not present, f"{shown} is not empty; choose another folder, or pass overwrite=True (--overwrite)."
-    )
-    earlier = [path for path in present if path.endswith((".parquet", "/_SUCCESS"))]
-    nested = [path for path in earlier if "/" in path[len(folder) + 1 :] and "/_temporary-" not in path[len(folder) :]]
-    require(
-        not nested, f"{shown} has Parquet files in folders below it, which are never removed; choose another folder."
-    )
-    # A lazy frame does not say which files it reads.
-    require(
-        not lazy or all(OWN_FILE.fullmatch(path[len(folder) :]) for path in earlier),
-        f"{shown} holds files that apply did not write, which may be the frame's own; choose another folder.",
-    )
-    return earlier
 
 
 def _open(stack: contextlib.ExitStack, selection: Record, data: Any, more: Sequence[str], options: Options) -> Study:
@@ -95,13 +49,10 @@ def write_selected(
     selection: Record, data: Any, out: str, passthrough: Sequence[str], overwrite: bool, options: Options
 ) -> tuple[int, list[str]]:
     derived = {name: column for name, column in selection.derived.items() if name in selection.selected}
-    with contextlib.ExitStack() as stack, writing(out, storage_options=options.storage_options):
-        system, folder = fsspec.core.url_to_fs(out, **options.storage_options or {})
-        if "file" in system.protocol:
-            check_writable(out, options.storage_options)
-        _check_apart(data, system, folder, options)
-        lazy = not isinstance(data, str | os.PathLike | list | tuple | pd.DataFrame | pa.Table)
-        earlier = _replaced(system, folder, without_secrets(out), overwrite, lazy)
+    inputs = Inputs.of([data, options.validation], options.storage_options)
+    with contextlib.ExitStack() as stack, writing(as_location(out, "out"), storage_options=options.storage_options):
+        output = DatasetFolder(Place.of(out, options.storage_options), inputs, overwrite)
+        output.check()
         study = _open(stack, selection, data, passthrough, options)
         known = list(study.source.fields)
         for name, column in derived.items():
@@ -114,16 +65,11 @@ def write_selected(
             for name in [*selection.selected, *passthrough, *options.keep]
         ]
         names = list(dict.fromkeys([*stored[: len(selection.selected)], *target, *stored]))
-        draft = f"{folder}/_temporary-{uuid.uuid4().hex}"
-        system.makedirs(draft, exist_ok=True)
-        try:
-            files = write_columns(study, names, target, system, draft)
-            for path in earlier:
-                system.rm_file(path)
-            for file in files:
-                system.mv(f"{draft}/{file}", f"{folder}/{file}")
-            system.pipe_file(f"{folder}/_SUCCESS", b"")
-        finally:
-            with contextlib.suppress(OSError):
-                system.rm(draft, recursive=True)
+
+        def write(draft: Place) -> list[str]:
+            parts = write_columns(study, names, target, draft, Readers.of_files(inputs))
+            (draft / SUCCESS).write(b"")
+            return [*parts, SUCCESS]
+
+        publish(output, write, Readers.of_rows(inputs, output.folder.path))
         return study.n_rows, names

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ..data.derived import Derived
+from ..data.inputs import Inputs
 from .encoding import plain
 
 
@@ -22,6 +23,7 @@ class Record:
     details: dict[str, pd.DataFrame]  # each step's own table
     warnings: list[str]
     facts: dict[str, Any]  # the recipe, the input, the options and the counts of rows
+    inputs: Inputs = Inputs()  # what `save` must keep clear of; a loaded result knows of none
 
     def __post_init__(self) -> None:
         # A result is the same before it is saved and after it is loaded.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -29,15 +28,12 @@ class Selection(Record):
         return transform(frame, as_names([*self.selected, *as_names(passthrough or ())]), self.derived)
 
     def save(self, folder: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> None:
-        """Write selection.json, table.parquet and report.html, in place of any result that the folder holds."""
-        parquet = io.BytesIO()
-        self.table.to_parquet(parquet)
-        files = {
-            "table.parquet": parquet.getvalue(),
-            "report.html": self.to_html().encode(),
-            storage.MANIFEST: self.to_json().encode(),
-        }
-        storage.publish(files, os.fspath(folder), storage_options)
+        """Write selection.json, table.parquet and report.html, in place of any result that the folder holds.
+
+        A folder inside the data is refused, as is one with a file of these names that distsel did not write.
+        """
+        output = storage.result_folder(folder, self.inputs, storage_options)
+        storage.save_result(output, self.table, self.to_html(), self.to_json())
 
     def to_json(self) -> str:
         """The whole result, one entry to a line."""
@@ -82,7 +78,7 @@ class Selection(Record):
 
 def load(folder: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> Selection:
     """Open a result that `save` or `--out` wrote."""
-    text, shown = storage.read_manifest(os.fspath(folder), storage_options)
+    text, shown = storage.read_manifest(folder, storage_options)
     try:
         entries = json.loads(text)
         version = entries.pop("format_version")

@@ -6,6 +6,7 @@ import os
 from dataclasses import fields
 from typing import Any
 
+from ..data.places import as_location
 from ..errors import require, unknown
 from ..options import Options
 from .toml import read_toml, step_of
@@ -26,8 +27,9 @@ def is_job_file(value: Any) -> bool:
     return isinstance(value, str | os.PathLike) and os.fspath(value).lower().endswith(".toml")
 
 
-def _beside(path: Any, file: str) -> Any:
+def _beside(path: Any, key: str, file: str) -> Any:
     require(isinstance(path, str), f"In {file}, {path!r} is not a path; put it in quotes.")
+    as_location(path, f"{key} in {file}")
     return path if "://" in path else os.path.join(os.path.dirname(file), os.path.expanduser(path))
 
 
@@ -47,7 +49,7 @@ def with_job(given: dict[str, Any]) -> dict[str, Any]:
         require(isinstance(job["steps"], list), f"In {file}, write each step under [[steps]], with two brackets.")
         job["recipe"] = list(map(step_of, job.pop("steps")))
     elif is_job_file(job.get("recipe")):
-        other = _beside(job["recipe"], file)
+        other = _beside(job["recipe"], "recipe", file)
         steps = read_toml(other).get("steps")
         require(isinstance(steps, list), f"{file} takes its recipe from {other}, which has no [[steps]]; add some.")
         job["recipe"] = list(map(step_of, steps or ()))
@@ -57,5 +59,5 @@ def with_job(given: dict[str, Any]) -> dict[str, Any]:
         job = {key: value for key, value in job.items() if key not in ("client", "workers")}
     for key in job.keys() & PATHS:
         several = isinstance(job[key], list) and key in ("data", "validation")
-        job[key] = [_beside(each, file) for each in job[key]] if several else _beside(job[key], file)
+        job[key] = [_beside(each, key, file) for each in job[key]] if several else _beside(job[key], key, file)
     return job | given

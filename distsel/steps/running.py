@@ -135,4 +135,4 @@ def run_recipe(study: Study, recipe: Recipe) -> Selection:
         ledger.enter(step, step.apply(study, names) if names else Outcome())
     facts = _facts(study, recipe, ledger)
     table = ledger.table()
-    return Selection(table, ledger.details | likeness_tables(study, table), study.warnings, facts)
+    return Selection(table, ledger.details | likeness_tables(study, table), study.warnings, facts, study.inputs)
