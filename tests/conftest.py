@@ -1,9 +1,11 @@
+import contextlib
 import os
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from boundaries import Boundaries
 from distributed import Client, LocalCluster
 
 
@@ -58,9 +60,18 @@ def write_parquet(tmp_path_factory):
     return write
 
 
-@pytest.fixture(params=["pandas", "parquet"])
+def pytest_generate_tests(metafunc):
+    if "source" in metafunc.fixturenames:
+        metafunc.parametrize("source", getattr(metafunc.module, "SOURCES", ["pandas", "parquet"]), indirect=True)
+
+
+@pytest.fixture
 def source(request, write_parquet):
-    """Repeat a test on a frame as it is, and on the same rows in two files and three row groups."""
+    """Repeat a test on a frame as it is, and on the same rows in two files and three row groups.
+
+    Row groups this small are joined as they are read. To keep them apart, so that their statistics are merged,
+    a module lists "blocks" among its `SOURCES`.
+    """
 
     def convert(frame):
         if request.param == "pandas":
@@ -68,4 +79,5 @@ def source(request, write_parquet):
         third = len(frame) // 3
         return write_parquet(frame, [[third, third], [len(frame) - 2 * third]])
 
-    return convert
+    with Boundaries().applied() if request.param == "blocks" else contextlib.nullcontext():
+        yield convert

@@ -8,6 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 import distsel as ds
 
+SOURCES = ["pandas", "parquet", "blocks"]
+
 
 def log10_f_tail(r, n):
     """The tail of F(1, n - 2), from the incomplete beta function's series (DLMF 8.17.8) taken in logs."""

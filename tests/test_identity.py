@@ -9,6 +9,8 @@ import pytest
 
 import distsel as ds
 
+SOURCES = ["pandas", "parquet", "blocks"]
+
 
 def survivors(data, step, **options):
     return ds.select(data, recipe=[step], **options).selected

@@ -1,10 +1,12 @@
 """However the rows are split and wherever they run, statistics match their oracles and verdicts agree."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pytest
+from boundaries import Boundaries
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from scipy import stats
@@ -12,6 +14,14 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import mutual_info_score, roc_auc_score
 
 import distsel as ds
+from distsel.stats.column import Column
+from distsel.stats.hashing import Content, Distinct
+from distsel.stats.levels import Levels, Slots
+from distsel.stats.moments import Moments
+from distsel.stats.pairs import PairMoments
+from distsel.stats.rows import Rows
+from distsel.stats.sampling import Glimpse
+from distsel.stats.summary import Setting, Summary
 
 FEATURES = ["smooth", "narrow", "tied", "count", "sparse", "flag", "word"]
 SHIFTED = ["smooth", "tied"]
@@ -42,6 +52,7 @@ class Case(NamedTuple):
     gaps: float
     offset: float
     files: list
+    boundaries: Boundaries = Boundaries()
 
     @property
     def tolerance(self):
@@ -91,9 +102,23 @@ class Case(NamedTuple):
 def splits(draw, rows):
     # Repeated cuts give empty row groups, and empty files.
     edges = draw(st.lists(st.integers(0, rows) | st.sampled_from([0, 1, rows // 2, rows]), max_size=7))
+    # Hypothesis favours the extremes, which leave all the rows together.
+    edges.append(draw(st.integers(rows // 4, 3 * rows // 4)))
     sizes = np.diff([0, *sorted(edges), rows])
     ends = sorted(draw(st.lists(st.integers(0, len(sizes)), max_size=3)))
     return [part.tolist() for part in np.split(sizes, ends)]
+
+
+def boundaries(rows):
+    return st.builds(
+        Boundaries,
+        block_rows=st.sampled_from([1, rows // 5, rows // 2, rows]),
+        frame_rows=st.integers(rows // 6, rows),
+        tasks_per_thread=st.sampled_from([1, 0, 3]),
+        fan_in=st.integers(2, 4),
+        tile_width=st.sampled_from([4, 100]),
+        join_pieces=st.booleans(),
+    )
 
 
 @st.composite
@@ -105,6 +130,7 @@ def cases(draw):
         gaps=draw(st.sampled_from([0.1, 0, 0.3])),
         offset=draw(st.sampled_from([0, 1e9, -1e9])),
         files=draw(splits(rows)),
+        boundaries=draw(boundaries(rows)),
     )
 
 
@@ -229,7 +255,8 @@ def assert_row(table, name, expected, tolerance):
 def test_profile_matches_pandas(write_parquet, exact_rows, case):
     frame = case.frame("binary")[FEATURES]
     frame["copy"] = frame["narrow"].astype("float64")
-    table = ds.profile(write_parquet(case.shift(frame), case.files), exact_rows=exact_rows)
+    with case.boundaries.applied():
+        table = ds.profile(write_parquet(case.shift(frame), case.files), exact_rows=exact_rows)
     assert list(table.index) == list(frame.columns)
     assert table["duplicate_of"].dropna().to_dict() == {"copy": "narrow"}
     table.loc[SHIFTED, ["mean", "min", "max"]] -= case.offset
@@ -242,7 +269,8 @@ def test_profile_matches_pandas(write_parquet, exact_rows, case):
 def test_correlation_matches_pandas(write_parquet, case):
     frame = case.frame("binary")[FEATURES]
     expected = pd.DataFrame({name: numbers(frame[name]) for name in FEATURES if name != "word"}).corr()
-    actual = ds.correlation(write_parquet(case.shift(frame), case.files))
+    with case.boundaries.applied():
+        actual = ds.correlation(write_parquet(case.shift(frame), case.files))
     assert list(actual.index) == list(actual.columns) == list(expected.columns)
     np.testing.assert_allclose(actual, expected, rtol=0, atol=case.tolerance)
 
@@ -254,7 +282,8 @@ def test_correlation_matches_pandas(write_parquet, case):
 def test_scores_match_their_oracles(write_parquet, task, exact_rows, case):
     frame = case.frame(task)
     data = write_parquet(case.shift(frame), case.files)
-    table = ds.score(data, target="y", metrics=METRICS[task], cv="fold", exact_rows=exact_rows)
+    with case.boundaries.applied():
+        table = ds.score(data, target="y", metrics=METRICS[task], cv="fold", exact_rows=exact_rows)
     assert list(table.index) == FEATURES
     for name in FEATURES:
         expected = expected_scores(frame[name], frame["y"], frame["fold"].to_numpy(), task)
@@ -287,8 +316,10 @@ def assert_same_verdicts(actual, expected):
 def test_verdicts_do_not_depend_on_the_split(write_parquet, exact_rows, case, task, k):
     frame = with_redundancy(case.shift(case.frame(task)))
     options = {"target": "y", "recipe": "screen", "k": k, "exact_rows": exact_rows}
-    result = ds.select(write_parquet(frame, case.files), **options)
-    assert_same_verdicts(result, ds.select(frame, **options))
+    expected = ds.select(frame, **options)
+    with case.boundaries.applied():
+        result = ds.select(write_parquet(frame, case.files), **options)
+    assert_same_verdicts(result, expected)
     assert not {"copy", "rescaled", "constant", "row_id"} & set(result.selected)
 
 
@@ -299,15 +330,17 @@ def test_a_cluster_agrees_with_threads(client, write_parquet, exact_rows, case, 
     frame = with_redundancy(case.shift(case.frame(task)))
     options = {"target": "y", "recipe": "screen", "exact_rows": exact_rows}
     expected = ds.select(frame, **options)
-    assert_same_verdicts(ds.select(write_parquet(frame, case.files), client=client, **options), expected)
-    assert_same_verdicts(ds.select(frame, client=client, **options), expected)
+    with case.boundaries.applied():
+        assert_same_verdicts(ds.select(write_parquet(frame, case.files), client=client, **options), expected)
+        assert_same_verdicts(ds.select(frame, client=client, **options), expected)
 
 
 def test_worker_processes_agree_with_threads(write_parquet):
     case = Case(seed=0, rows=600, gaps=0.1, offset=1e9, files=[[100, 0, 1], [], [299, 200]])
     data = write_parquet(with_redundancy(case.shift(case.frame("binary"))), case.files)
     expected = ds.select(data, target="y", recipe="screen")
-    assert_same_verdicts(ds.select(data, target="y", recipe="screen", workers=2), expected)
+    with case.boundaries.applied():
+        assert_same_verdicts(ds.select(data, target="y", recipe="screen", workers=2), expected)
     assert "smooth" in expected.selected
 
 
@@ -330,9 +363,10 @@ def long_frame():
 
 
 @seeded(3)
-@given(files=splits(30_000))
-def test_binned_rank_scores_stay_within_their_bounds(write_parquet, long_frame, files):
-    table = ds.score(write_parquet(long_frame, files), target="y", metrics=["auc", "ks"], exact_rows=1000)
+@given(files=splits(30_000), boundaries=boundaries(30_000))
+def test_binned_rank_scores_stay_within_their_bounds(write_parquet, long_frame, files, boundaries):
+    with boundaries.applied():
+        table = ds.score(write_parquet(long_frame, files), target="y", metrics=["auc", "ks"], exact_rows=1000)
     assert table.attrs["exact"] is False
     y = long_frame["y"]
     for name, row in table.iterrows():
@@ -345,10 +379,11 @@ def test_binned_rank_scores_stay_within_their_bounds(write_parquet, long_frame, 
 
 
 @seeded(3)
-@given(files=splits(30_000))
-def test_bins_do_not_depend_on_the_split(write_parquet, long_frame, files):
+@given(files=splits(30_000), boundaries=boundaries(30_000))
+def test_bins_do_not_depend_on_the_split(write_parquet, long_frame, files, boundaries):
     options = {"target": "y", "recipe": "screen", "k": 2, "exact_rows": 1000}
-    result = ds.select(write_parquet(long_frame, files), **options)
+    with boundaries.applied():
+        result = ds.select(write_parquet(long_frame, files), **options)
     assert not result.exact
     assert_same_verdicts(result, ds.select(long_frame, **options))
 
@@ -363,3 +398,139 @@ def test_exact_rows_itself_is_still_exact(long_frame):
     table = ds.score(long_frame, target="y", metrics=["auc"], exact_rows=len(long_frame))
     assert table.attrs["exact"] is True
     assert table.loc["offset", "auc"] == pytest.approx(roc_auc_score(long_frame["y"], long_frame["offset"]), rel=1e-12)
+
+
+# Each state, built on pieces and merged in a drawn order, against an oracle on the whole column
+
+
+class Pieces(NamedTuple):
+    """A column with gaps, two classes and a numeric target, cut into runs of rows."""
+
+    case: Case
+    x: np.ndarray  # before the offset; NaN where missing
+    label: np.ndarray
+    y: np.ndarray
+    joins: list  # which neighbours to merge at each turn
+
+    @property
+    def present(self):
+        return ~np.isnan(self.x)
+
+    def merged(self, build):
+        states, start = [], 0
+        for size in (size for file in self.case.files for size in file if size):
+            run = slice(start, start + size)
+            column = Column(self.x[run] + self.case.offset, self.present[run])
+            states.append(build(column, Rows(start, self.label[run], np.zeros(size, np.uint16), self.y[run], 2)))
+            start += size
+        for join in self.joins[: len(states) - 1]:
+            at = join % (len(states) - 1)
+            states[at : at + 2] = [states[at].merge(states[at + 1])]
+        [state] = states
+        return state
+
+    def approx(self, expected):
+        return pytest.approx(expected, rel=self.case.tolerance, abs=self.case.tolerance)
+
+
+@st.composite
+def pieces(draw):
+    case = draw(cases())
+    frame = case.frame("binary")
+    joins = draw(st.lists(st.integers(0, 7), min_size=8, max_size=8))
+    label = frame["y"].to_numpy(np.uint16)
+    y = label + np.random.default_rng(case.seed).normal(size=case.rows)
+    return Pieces(case, numbers(frame[draw(st.sampled_from(SHIFTED))]), label, y, joins)
+
+
+def values_of(keys):
+    """An order key is a double's magnitude, read as an integer, with its sign."""
+    return np.sign(keys) * np.abs(keys).view(float)
+
+
+@seeded(25)
+@given(pieces=pieces())
+def test_merged_moments_match_numpy(pieces):
+    moments = pieces.merged(lambda column, _: Moments.build(column.values, column.valid))
+    x, offset = pieces.x[pieces.present], pieces.case.offset
+    assert moments.n == len(x)
+    assert (moments.origin - offset) + moments.mean == pieces.approx(x.mean())
+    assert moments.squares / len(x) == pieces.approx(x.var())
+    stored = x + offset
+    extremes = values_of(np.array([moments.low, moments.high, moments.nearest]))
+    assert extremes.tolist() == [stored.min(), stored.max(), np.abs(stored[stored != 0]).min()]
+
+
+@seeded(25)
+@given(pieces=pieces())
+def test_merged_pair_moments_match_numpy(pieces):
+    moments = pieces.merged(lambda column, rows: PairMoments.by_cell(column, rows.by_part))
+    x, y = pieces.x[pieces.present], pieces.y[pieces.present]
+    assert moments.n.tolist() == [[len(x), len(pieces.x) - len(x)]]
+    shared = moments[0, 0]
+    assert (shared.origin_x - pieces.case.offset) + shared.mean_x == pieces.approx(x.mean())
+    assert shared.origin_y + shared.mean_y == pieces.approx(y.mean())
+    covariance = np.array([[shared.xx, shared.xy], [shared.xy, shared.yy]]) / len(x)
+    assert covariance == pieces.approx(np.cov(x, y, bias=True))
+
+
+@seeded(25)
+@given(pieces=pieces(), data=st.data())
+def test_merged_content_ignores_the_cuts_and_sees_every_row(pieces, data):
+    def digest(pieces):
+        return pieces.merged(lambda column, rows: Content.build(column, rows.start)).digest
+
+    uncut = pieces.case._replace(files=[[pieces.case.rows]])
+    assert digest(pieces) == digest(pieces._replace(case=uncut))
+    changed = pieces.x.copy()
+    changed[-data.draw(st.integers(1, len(changed)))] = 1000
+    assert digest(pieces) != digest(pieces._replace(x=changed))
+
+
+@seeded(25)
+@given(pieces=pieces())
+def test_a_merged_sketch_counts_the_distinct_values(pieces):
+    sketch = pieces.merged(lambda column, _: Distinct.build(column))
+    # So few values are miscounted only where they share a register: about two pairs are expected, at most.
+    assert sketch.estimate() == pytest.approx(len(np.unique(pieces.x[pieces.present])), rel=0.03)
+    whole = Distinct.build(Column(pieces.x + pieces.case.offset, pieces.present))
+    np.testing.assert_array_equal(sketch.registers, whole.registers)
+
+
+@seeded(25)
+@given(pieces=pieces(), step=st.integers(1, 9))
+def test_a_merged_sample_holds_the_sampled_rows_in_order(pieces, step):
+    positions = np.arange(0, len(pieces.x), step)
+    sample = pieces.merged(lambda column, rows: Glimpse.build(column, positions, rows.start))
+    np.testing.assert_array_equal(sample.values, pieces.x[positions] + pieces.case.offset)
+
+
+@seeded(25)
+@given(pieces=pieces(), limit=st.sampled_from([4096, 16, 5]))
+def test_merged_levels_count_the_rows_within_their_bounds(pieces, limit):
+    levels = pieces.merged(lambda column, rows: Levels.build(Slots.fitting(column, limit), rows, limit, True))
+    x = pieces.x + pieces.case.offset
+    distinct, bounds = np.unique(x[pieces.present]), values_of(levels.bounds)
+    assert len(bounds) <= limit
+    assert np.isin(bounds, distinct).all()
+    assert (bounds[1:, 0] > bounds[:-1, 1]).all()
+    if len(distinct) <= limit:
+        assert bounds.tolist() == [[value, value] for value in distinct]
+    members = np.array([~pieces.present, *((low <= x) & (x <= high) for low, high in bounds)])
+    assert (members.sum(axis=0) == 1).all()
+    assert levels.counts[:, 0].tolist() == [np.bincount(pieces.label[rows], minlength=3).tolist() for rows in members]
+    assert levels.sums[:, 0] == pieces.approx(members @ np.column_stack([pieces.y, pieces.y**2]))
+
+
+@seeded(25)
+@given(pieces=pieces())
+def test_a_merged_summary_describes_every_row(pieces):
+    needs = ["moments", "classes", "order", "glimpse"]
+    setting = Setting(n_labels=2, glimpsed=np.arange(len(pieces.x)))
+    summary = pieces.merged(functools.partial(Summary.build, needs=needs, setting=setting, categorical=False))
+    x, label = pieces.x[pieces.present], pieces.label[pieces.present]
+    assert (summary.n_rows, summary.n_valid, summary.moments.n) == (len(pieces.x), len(x), len(x))
+    assert summary.classes.xx / summary.classes.n == pieces.approx([x[label == each].var() for each in (0, 1)])
+    assert summary.levels.sizes.tolist() == np.unique(x, return_counts=True)[1].tolist()
+    np.testing.assert_array_equal(summary.glimpse.values, pieces.x + pieces.case.offset)
+    assert summary.lines is None
