@@ -1,6 +1,7 @@
 """Real `dask scheduler` and `dask worker` processes on loopback, and the ways in which they fail."""
 
 import contextlib
+import functools
 import json
 import logging
 import os
@@ -27,6 +28,7 @@ from distsel.errors import ClusterError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses process groups and /proc")
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+ALLOWED_FAILURES = "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES"
 SCREEN = ["--target", "y", "--recipe", "screen"]
 
 
@@ -59,7 +61,7 @@ class Cluster(contextlib.ExitStack):
     def __init__(self, folder, protocol="tcp", **environment):
         super().__init__()
         self.folder, self.protocol = folder, protocol
-        self.environment = environment | {"TMPDIR": str(folder), "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1"}
+        self.environment = {"TMPDIR": str(folder), ALLOWED_FAILURES: "1"} | environment
 
     def __enter__(self):
         file = self.folder / "scheduler.json"
@@ -90,6 +92,7 @@ def running(tmp_path_factory):
 
 @pytest.fixture
 def cluster(running):
+    """The shared cluster, with its workers back. A test undoes what it changes here, or starts its own."""
     running.client.wait_for_workers(2, timeout=90)
     return running
 
@@ -152,7 +155,7 @@ def test_a_scheduler_gives_the_local_table(cluster, data, local, tmp_path):
     ],
     ids=["row", "column", "model"],
 )
-def test_a_worker_killed_in_a_pass_changes_nothing(running, data, tmp_path, fatal, options):
+def test_a_worker_killed_in_a_pass_changes_nothing(cluster, data, tmp_path, fatal, options):
     died = tmp_path / "died"
 
     class DieOnce(WorkerPlugin):
@@ -162,11 +165,11 @@ def test_a_worker_killed_in_a_pass_changes_nothing(running, data, tmp_path, fata
                     died.touch(exist_ok=False)
                     os.kill(os.getpid(), signal.SIGKILL)
 
-    running.client.register_plugin(DieOnce(), name="die")
+    cluster.client.register_plugin(DieOnce(), name="die")
     try:
-        result = ds.select(data, "y", client=running.address, timeout=90, **options)
+        result = ds.select(data, "y", client=cluster.address, timeout=90, **options)
     finally:
-        running.client.unregister_worker_plugin("die")
+        cluster.client.unregister_worker_plugin("die")
     assert died.exists()
     pd.testing.assert_frame_equal(result.table, ds.select(data, "y", **options).table)
 
@@ -205,6 +208,7 @@ def test_sigterm_cancels_the_tasks_and_leaves_no_files(cluster, frame, tmp_path)
     def stall_reads():
         from distsel.data.parquet import ParquetPiece
 
+        @functools.wraps(ParquetPiece.read)
         def read(*arguments, usual=ParquetPiece.read):
             while gate.exists():
                 reached.touch()
@@ -212,6 +216,11 @@ def test_sigterm_cancels_the_tasks_and_leaves_no_files(cluster, frame, tmp_path)
             return usual(*arguments)
 
         ParquetPiece.read = read
+
+    def restore_reads():
+        from distsel.data.parquet import ParquetPiece
+
+        ParquetPiece.read = ParquetPiece.read.__wrapped__
 
     frame.to_csv(tmp_path / "t.csv", index=False)  # CSV goes by way of temporary files
     gate.touch()
@@ -227,22 +236,24 @@ def test_sigterm_cancels_the_tasks_and_leaves_no_files(cluster, frame, tmp_path)
         wait_until(lambda: not cluster.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)), 10)
     finally:
         gate.unlink()
+        cluster.client.run(restore_reads)
     assert job.returncode == 1
     assert [json.loads(line) for line in logged.splitlines()][-1]["message"].startswith("Interrupted")
     assert not list(scratch.iterdir())
     assert not (tmp_path / "out").exists()
 
 
-def test_a_task_that_keeps_running_out_of_memory_ends_in_advice(cluster, data):
+def test_a_task_that_keeps_running_out_of_memory_ends_in_advice(data, tmp_path):
     class Glutton(DummyClassifier):
         def fit(self, X, y):
             self.hoard_ = np.ones(10**9, np.uint8)
             time.sleep(60)
 
     # Dask gives up at the first death rather than a later one, which saves waiting for restarts.
-    cluster.client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
-    with pytest.raises(ClusterError, match="out of memory; give each worker more memory"):
-        ds.score(data, "y", columns=["a"], estimator=Glutton(), client=cluster.client, timeout=90)
+    with Cluster(tmp_path, **{ALLOWED_FAILURES: "0"}) as cluster:
+        cluster.add_worker()
+        with pytest.raises(ClusterError, match="out of memory; give each worker more memory"):
+            ds.score(data, "y", columns=["a"], estimator=Glutton(), client=cluster.address, timeout=90)
 
 
 @pytest.fixture
@@ -302,14 +313,17 @@ def _flat(variables):
     }
 
 
-def test_a_scheduler_that_dies_ends_the_run(cluster, data):
-    """The last to use the shared cluster."""
-    cluster.client.close()
-    with (
-        when_logged("Reading columns: started", cluster.scheduler.kill),
-        pytest.raises(ClusterError, match="scheduler"),
-    ):
-        ds.select(data, "y", recipe="screen", client=cluster.address, timeout=5)
+def test_a_scheduler_that_dies_ends_the_run(data, tmp_path):
+    with Cluster(tmp_path) as cluster:
+        cluster.add_worker("--no-nanny")
+        with Client(cluster.address, set_as_default=False) as client:
+            client.wait_for_workers(1, timeout=90)  # or the short timeout below might end the run first
+        with (
+            when_logged("Reading columns: started", cluster.scheduler.kill),
+            pytest.raises(ClusterError, match="scheduler"),
+        ):
+            ds.select(data, "y", recipe="screen", client=cluster.address, timeout=5)
+        assert cluster.scheduler.wait(10) == -signal.SIGKILL
 
 
 UNGUARDED = """
@@ -346,7 +360,15 @@ def test_local_workers_stay_on_loopback_and_leave_nothing(data, local, tmp_path)
     assert changed == files == []
 
 
-def test_ctrl_c_ends_local_workers(data, tmp_path):
+@pytest.fixture
+def interruptible():
+    """A shell starts background jobs with SIGINT ignored, and their children would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_ends_local_workers(interruptible, data, tmp_path):
     with command(data, "--target", "y", "--workers", 2, TMPDIR=str(tmp_path)) as job:
         assert any(json.loads(line).get("stage") == "Reading columns" for line in job.stderr)
         children = psutil.Process(job.pid).children(recursive=True)
