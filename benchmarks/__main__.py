@@ -24,7 +24,7 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     add("--scale", type=float, default=1.0, metavar="F", help="multiply the number of rows; targets apply only at 1")
     add("--data", type=Path, default=Path(tempfile.gettempdir(), "distsel-benchmarks"), metavar="DIR")
     add("--skip", action="append", default=[], choices=sorted(everyone), metavar="NAME", help="a peer or an interface")
-    add("--repeat", type=int, default=3, metavar="N", help="report the best of N runs, or of those that fill 6 s")
+    add("--repeat", type=int, default=3, metavar="N", help="report the best of N runs, or of those that fill 2 s")
     add("--write", type=Path, metavar="PAGE", help="put each table between its workload's marks in this page")
     args = parser.parse_args(argv)
     if unknown := [name for name in args.jobs if name not in names]:
@@ -54,13 +54,14 @@ def main(argv: list[str] | None = None) -> int:
             continue
         workload = WORKLOADS[name].scaled(args.scale)
         # The same kinds of column as the real run, so that the same kernels get compiled.
-        tiny = dataclasses.replace(workload, rows=workload.warm_up_rows, columns=min(workload.columns, 300))
-        bench = Bench(name if args.scale == 1 else f"{name}, scaled", prepare(workload, args.data), args.only)
+        tiny_rows = min(workload.warm_up_rows, workload.rows)
+        tiny = dataclasses.replace(workload, rows=tiny_rows, columns=min(workload.columns, 300))
+        bench = Bench(name, prepare(workload, args.data), args.only, full_size=args.scale == 1)
         bench.run(jobs, prepare(tiny, args.data), args.repeat)
         rows = [HEADER, ("---",) * len(HEADER), *map(bench.row, jobs)]
         used = [column for column in zip(*rows) if any(column[2:])]
         table = "".join(f"| {' | '.join(row)} |\n" for row in zip(*used))
-        print(f"### {bench.workload}: {workload.rows:,} × {workload.columns:,}\n\n{table}", flush=True)
+        print(f"### {name}: {workload.rows:,} × {workload.columns:,}\n\n{table}", flush=True)
         if args.write:
             args.write.write_text(with_table(args.write.read_text("utf-8"), name, table), "utf-8")
         failed |= bench.failed

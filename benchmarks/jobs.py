@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 from functools import partial
 
-from benchmarks import models, ours, peers, results, scaling, sources
+from benchmarks import linear, models, ours, peers, results, scaling, scripts, sources
 from benchmarks.job import Check, Job
 from benchmarks.ours import COMMAND, THREADS, WORKERS, Select, Table, interfaces, step
 from benchmarks.runner import Contender
@@ -14,6 +13,9 @@ from benchmarks.workloads import SHAPES, Dataset
 SIZES = ("tall", "wide", "small")
 EVERYWHERE = (*SIZES, *SHAPES)
 TALL_AND_SMALL = ("tall", "small")
+ALL_BUT_WIDE = (*TALL_AND_SMALL, *SHAPES)
+SCREEN_SPEEDUP = 3
+GRAM = "Gram matrix script"
 KEPT = Check(("kept",))
 
 
@@ -34,59 +36,80 @@ def _with_joblib(call: object, **more: object) -> tuple[Contender]:
     return (Contender("scikit-learn", call, models.joblib_pool, **more),)
 
 
+def _script(call: object, name: str = "NumPy script") -> tuple[Contender]:
+    return (Contender(name, call),)
+
+
+def _library(name: str, call: object, on: tuple[str, ...] = TALL_AND_SMALL, **more: object) -> tuple[Contender]:
+    return (Contender(name, call, only_on=on, **more),)
+
+
 # The tables that describe and score
 
 PROFILE = Job(
     "profile",
     EVERYWHERE,
     Table("profile").interfaces(),
-    (Contender("Polars", peers.polars_profile),),
+    _script(scripts.profile),
     Check(("n_missing", "mean", "variance", "min", "max", "n_distinct", "top_share", "duplicate_of")),
-    speedup=4,
+    _library("Polars", peers.polars_profile, (*ALL_BUT_WIDE, "strings")),
 )
 CORRELATION = Job(
     "correlation",
     EVERYWHERE,
     Table("correlation").interfaces(),
-    (Contender("NumPy", peers.numpy_correlation),),
+    _script(linear.correlation, "float32 script"),
     Check(None, lambda data: [name for name in data.numeric if name not in data.gappy][:200]),
-    speedup=3,
+    _library("np.corrcoef", peers.numpy_correlation, ALL_BUT_WIDE),
 )
 AUC = Job(
     "score: auc",
     EVERYWHERE,
     _score("auc", numeric=True),
-    (Contender("SciPy", peers.scipy_auc),),
+    _script(scripts.auc),
     _numbers("auc"),
-    (Contender("scikit-learn", peers.sklearn_auc), Contender("polars-ds", peers.polars_ds_auc)),
-    speedup=10,
+    (
+        *_library("SciPy", peers.scipy_auc),
+        *_library("scikit-learn", peers.sklearn_auc, ("small",)),
+        *_library("polars-ds", peers.polars_ds_auc, ("small",)),
+    ),
 )
 MI = Job(
     "score: mi",
     EVERYWHERE,
     _score("mi"),
-    (Contender("scikit-learn", peers.sklearn_mi),),
+    _script(scripts.mutual_information),
     # Each side chooses its own bins, so only columns that need none can agree.
     Check(("mi_raw",), lambda data: data.text + data.flags),
+    _library("scikit-learn", peers.sklearn_mi),
 )
 TEST = Job(
     "score: test",
     EVERYWHERE,
     _score("test"),
-    (Contender("SciPy", peers.scipy_test),),
+    _script(scripts.classical_test),
     # A flag can fairly be tested as a number or as a category.
     Check(("statistic",), lambda data: [name for name in data.features if name not in data.flags], 1e-6),
+    _library("SciPy", peers.scipy_test),
 )
 REGRESSION = Job(
     "score: r, test, mse",
     SIZES,
     Table("score", "price", ["r", "test", "mse"], numeric=True).interfaces(),
-    (Contender("SciPy", peers.scipy_regression),),
+    _script(scripts.regression),
     _numbers("r"),
+    _library("SciPy", peers.scipy_regression),
 )
 TABLES = (
     *(PROFILE, CORRELATION, AUC, MI, TEST, REGRESSION),
-    Job("score: ks", TALL_AND_SMALL, _score("ks", numeric=True), (Contender("SciPy", peers.scipy_ks),), _numbers("ks")),
+    Job(
+        "score: ks",
+        TALL_AND_SMALL,
+        _score("ks", numeric=True),
+        _script(scripts.ks),
+        _numbers("ks"),
+        _library("SciPy", peers.scipy_ks),
+    ),
     # These two read the same table of counts as mi, which is nearly all of that peer's time.
     Job("score: iv, dependence", TALL_AND_SMALL, Table("score", "y", ["iv", "dependence"]).interfaces(), MI.peers),
     Job("vif", TALL_AND_SMALL, Table("vif", numeric=True).interfaces(), CORRELATION.peers),
@@ -94,10 +117,10 @@ TABLES = (
         "score: mi_knn",
         ("neighbours",),
         Table("score", "price", ["mi_knn"]).interfaces(),
-        _with_joblib(models.sklearn_mi_knn),
+        _script(models.kraskov, "k-d tree script"),
         # scikit-learn adds a little noise, which moves a few points across a neighbourhood's edge.
         Check(("mi_knn",), tolerance=1e-4),
-        speedup=10,
+        _with_joblib(models.sklearn_mi_knn),
     ),
 )
 
@@ -107,9 +130,11 @@ SCREEN = Job(
     "screen",
     EVERYWHERE,
     ours.SCREEN.interfaces(),
-    check=Check(("auc", "kept"), _originals),
+    _script(partial(scripts.screen, target="y"), "one script"),
+    Check(("auc", "n_missing", "kept"), _originals),
     parts=(PROFILE, CORRELATION, AUC, MI, TEST),
-    speedup=10,
+    every_interface=True,
+    speedup=SCREEN_SPEEDUP,
 )
 AUTO = Select("auto", "y").interfaces()
 FILTERS = [step("DropMissing", max_rate=0.5), step("DropLowVariance"), step("DropDuplicates")]
@@ -120,17 +145,26 @@ STEPS = (
         "screen, numeric target",
         SIZES,
         Select("screen", "price").interfaces(),
-        check=KEPT,
+        _script(partial(scripts.screen, target="price"), "one script"),
+        Check(("effect_size", "n_missing", "kept"), _originals),
         parts=(PROFILE, CORRELATION, REGRESSION, MI),
+        speedup=SCREEN_SPEEDUP,
     ),
-    Job("auto", ("tall",), AUTO, (Contender("LightGBM once", models.lightgbm_once),), speedup=1),
+    Job(
+        "auto",
+        ("tall",),
+        AUTO,
+        _script(models.lightgbm_on_the_sample, "LightGBM once, on the same sample"),
+        libraries=_library("LightGBM on every row", models.lightgbm_on_every_row),
+    ),
     Job("auto", ("small",), AUTO, (Contender("RFECV", models.rfecv_with_lightgbm, models.joblib_pool),)),
     Job(
         "DropMissing, DropLowVariance, DropDuplicates",
         EVERYWHERE,
         Select(FILTERS).interfaces(),
-        (Contender("Polars", peers.polars_filters),),
+        _script(scripts.filters),
         KEPT,
+        _library("Polars", peers.polars_filters, EVERYWHERE),
         floor=Contender("decoding", peers.decode),
         over_floor=1.6,
     ),
@@ -155,33 +189,36 @@ STEPS = (
         Select([step("KeepSignificant", metric="test"), step("KeepBest", metric="test", k=10)], "y").interfaces(),
         TEST.peers,
         TEST.check,
+        TEST.libraries,
     ),
     Job(
         "DropCollinear",
         ("ames-sized",),
         Select([step("DropCollinear", max_vif=models.MAX_VIF)]).interfaces(),
-        (Contender("statsmodels", models.statsmodels_vif),),
+        _script(linear.vif_elimination, "a loop over np.linalg.inv"),
         Check(("kept", "vif"), tolerance=1e-6),
-        speedup=1000,
+        (Contender("statsmodels", models.statsmodels_vif),),
     ),
     Job(
         "MRMR",
         TALL_AND_SMALL,
         Select([step("MRMR", k=models.MRMR_PICKS)], "price", numeric=True).interfaces(),
-        (Contender("mrmrs", models.mrmrs_mrmr),),
+        _script(linear.mrmr, GRAM),
         # Once the signal is used up, the picks are noise divided by noise, which each library floors in its own way.
         Check(("kept",), models.strongest_signals),
-        (Contender("mrmr-selection", models.mrmr_selection, models.joblib_pool),),
-        speedup=2,
+        (
+            *_library("mrmrs", models.mrmrs_mrmr),
+            *_library("mrmr-selection", models.mrmr_selection, ("small",), setup=models.joblib_pool),
+        ),
     ),
     Job(
         "Lasso",
         TALL_AND_SMALL,
         Select([step("Lasso")], "price", numeric=True).interfaces(),
-        (Contender("scikit-learn", models.sklearn_lasso),),
+        _script(linear.lasso, GRAM),
         # Each side draws its own folds, so the penalties can be a few steps apart.
         Check(("coefficient",), models.strongest_signals, 5e-2),
-        speedup=3,
+        _library("scikit-learn", models.sklearn_lasso),
         memory_share=0.2,
     ),
 )
@@ -201,16 +238,15 @@ FITS = (
         interfaces(models.permutation, prepare=models.fitted_forest),
         _with_joblib(models.sklearn_permutation, prepare=models.fitted_forest),
         Check(("importance_mean",), tolerance=1e-2),  # each side draws its own shuffles
-        speedup=20,
     ),
     Job(
         "Sequential, least squares",
         ("linear",),
         _search("Sequential", estimator=models.LINE, k=10),
+        _script(partial(linear.sequential, 10), GRAM),
+        KEPT,
         # With fits this short, handing them to other processes costs more than it saves.
         (Contender("scikit-learn", partial(models.sklearn_sequential, models.LINE, 10, n_jobs=None)),),
-        KEPT,
-        speedup=100,
     ),
     Job(
         "Lasso, classes",
@@ -225,7 +261,6 @@ FITS = (
         _search("Sequential", estimator=models.TREE, k=5),
         _with_joblib(partial(models.sklearn_sequential, models.TREE, 5)),
         KEPT,
-        speedup=1,
     ),
     Job(
         "Recursive",
@@ -233,7 +268,6 @@ FITS = (
         _search("Recursive", estimator=models.FOREST, rule="best"),
         _with_joblib(models.sklearn_rfecv),
         KEPT,
-        speedup=1,
     ),
     Job(
         "Permutation",
@@ -304,9 +338,9 @@ OTHERS = (
         "screen, two workers against one",
         ("tall",),
         ON_WORKERS,
-        (Contender("one worker", ours.SCREEN.python, partial(ours.workers, 1)),),
-        SAME_VERDICTS,
-        speedup=1.7,
+        check=SAME_VERDICTS,
+        floor=Contender("one worker", ours.SCREEN.python, partial(ours.workers, 1)),
+        over_floor=1 / 1.7,
     ),
     Job("screen, workers against threads", ("tall",), ON_WORKERS, floor=SCREEN.ours[THREADS], over_floor=1.3),
     Job(
@@ -320,16 +354,16 @@ OTHERS = (
         "screen, from the cache",
         ("tall",),
         {THREADS: Contender(THREADS, scaling.rerun, prepare=scaling.rerun)},
-        (Contender("the first run", scaling.first_run),),
-        SAME_VERDICTS,
-        speedup=10,
+        check=SAME_VERDICTS,
+        floor=Contender("the first run", scaling.first_run),
+        over_floor=0.1,
     ),
     Job(
         "screen",
         ("very-wide",),
         {THREADS: SCREEN.ours[THREADS]},
-        (Contender("the matrix product", scaling.full_product),),
-        speedup=2,
+        (Contender("the float32 product alone", scaling.full_product),),
+        speedup=SCREEN_SPEEDUP,
         most_gigabytes=4,
     ),
     Job(
@@ -352,9 +386,10 @@ OTHERS = (
         ("strings",),
         {WORKERS: Contender(WORKERS, sources.screen_with_no_worker_lost, SMALL_WORKERS)},
         check=Check(("n_distinct",), lambda data: data.text, 2e-2),  # a column too large to sort has a sketch
-        parts=(PROFILE,),
+        libraries=PROFILE.libraries,
+        speedup=SCREEN_SPEEDUP,
     ),
-    dataclasses.replace(PROFILE, workloads=("strings",), speedup=None),
+    Job("profile", ("strings",), PROFILE.ours, check=PROFILE.check, libraries=PROFILE.libraries),
     Job("screen, warm", ("small",), {THREADS: SCREEN.ours[THREADS]}, most_seconds=0.1),
     _alone("screen, saved with its report", COMMAND, partial(ours.SCREEN.command, saving=True), 3, warm_ups=1),
     _alone("demo", COMMAND, scaling.demo, warm_ups=0),

@@ -14,15 +14,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.peers import CORES
+from benchmarks.scripts import map_arrays, read_target
 from benchmarks.workloads import FOLDS, Dataset
 
 MAX_VIF = 10
 VIF_CALLS = 20
 REPEATS = 5
 MRMR_PICKS = 20
+NEIGHBOURS = 3
+SAMPLE_ROWS = 100_000  # the default of distsel's max_rows
 # Estimators, as a job file names them
 LINE = {"name": "LinearRegression"}
 TREE = {"name": "DecisionTreeRegressor", "max_depth": 6, "random_state": 0}
@@ -47,7 +51,7 @@ def estimator(spelt: dict[str, Any], **changes: Any) -> Any:
     return (vars(ensemble) | vars(linear_model) | vars(tree))[parameters.pop("name")](**parameters)
 
 
-def _kept(names: list[str], chosen: Collection[str]) -> pd.DataFrame:
+def kept_table(names: list[str], chosen: Collection[str]) -> pd.DataFrame:
     return pd.DataFrame({"kept": [name in chosen for name in names]}, index=names)
 
 
@@ -80,7 +84,7 @@ def statsmodels_vif(data: Dataset) -> pd.DataFrame:
         factor = variance_inflation_factor(design, names.index(name))
         seconds.append(time.perf_counter() - start)
         np.testing.assert_allclose(factor, expected, rtol=1e-6)
-    answer = _kept(data.features, left).assign(vif=pd.Series({name: factor for _, name, factor in calls}))
+    answer = kept_table(data.features, left).assign(vif=pd.Series({name: factor for _, name, factor in calls}))
     answer.attrs = {"seconds": np.mean(seconds) * len(calls), "scaled": f"{VIF_CALLS} of {len(calls):,} calls"}
     return answer
 
@@ -119,6 +123,34 @@ def sklearn_mi_knn(data: Dataset) -> pd.DataFrame:
     return pd.DataFrame({"mi_knn": scores}, index=data.features)
 
 
+def _within(values: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """How many values lie within each one's radius, itself included; in order of value, which searches faster."""
+    order = values.argsort()
+    values = values[order]
+    radii = radii[order] * (1 - 1e-9)  # the neighbour that set the radius does not count
+    return values.searchsorted(values + radii, side="right") - values.searchsorted(values - radii)
+
+
+def kraskov(data: Dataset) -> pd.DataFrame:
+    """A k-d tree finds the radii, and sorted columns give the counts within them."""
+    from scipy.spatial import KDTree
+    from scipy.special import digamma
+
+    y = read_target(data, "price")
+    y = y / y.std()
+
+    def information(_: str, array: pa.ChunkedArray) -> float:
+        x = array.to_numpy()
+        points = np.column_stack([x / x.std(), y])
+        tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+        points = points[tree.indices]  # neighbouring queries then share their nodes
+        radii = tree.query(points, [NEIGHBOURS + 1], p=np.inf)[0][:, 0]
+        margins = sum(digamma(_within(values, radii)).mean() for values in points.T)
+        return max(0, digamma(len(y)) + digamma(NEIGHBOURS) - margins)
+
+    return pd.DataFrame({"mi_knn": map_arrays(data, data.features, information)}, index=data.features)
+
+
 def sklearn_lasso(data: Dataset) -> pd.DataFrame:
     import polars as pl
     from sklearn.linear_model import LassoCV
@@ -148,7 +180,7 @@ def mrmrs_mrmr(data: Dataset) -> pd.DataFrame:
     # mrmrs refuses small integers.
     frame = pl.scan_parquet(data.files).select(pl.col([*data.numeric, "price"]).cast(pl.Float64)).collect()
     picks = mrmrs.mrmr(frame.drop("price"), frame["price"], MRMR_PICKS, "regression")
-    return _kept(data.numeric, [pick.name for pick in picks])
+    return kept_table(data.numeric, [pick.name for pick in picks])
 
 
 def mrmr_selection(data: Dataset) -> pd.DataFrame:
@@ -157,7 +189,7 @@ def mrmr_selection(data: Dataset) -> pd.DataFrame:
 
     x, y = _read(data.files, data.numeric)
     x = x.astype(dict.fromkeys(data.flags, "float32"))
-    return _kept(data.numeric, mrmr_regression(x, y, MRMR_PICKS, n_jobs=CORES, show_progress=False))
+    return kept_table(data.numeric, mrmr_regression(x, y, MRMR_PICKS, n_jobs=CORES, show_progress=False))
 
 
 def _with_categories(data: Dataset) -> tuple[pd.DataFrame, pd.Series]:
@@ -166,11 +198,35 @@ def _with_categories(data: Dataset) -> tuple[pd.DataFrame, pd.Series]:
     return frame.astype(dict.fromkeys(data.flags, "float32")), y
 
 
-def lightgbm_once(data: Dataset) -> pd.DataFrame:
+def _fit_lightgbm(x: pd.DataFrame, y: Any) -> pd.DataFrame:
     import lightgbm
 
-    lightgbm.LGBMClassifier(n_jobs=CORES, verbose=-1).fit(*_with_categories(data))
+    lightgbm.LGBMClassifier(n_jobs=CORES, verbose=-1).fit(x, y)
     return pd.DataFrame()
+
+
+def lightgbm_on_every_row(data: Dataset) -> pd.DataFrame:
+    return _fit_lightgbm(*_with_categories(data))
+
+
+def sampled_rows(y: np.ndarray, size: int) -> np.ndarray:
+    """The rows that distsel fits on: within each class, one at random from each of equal stretches."""
+    chosen = []
+    for label in range(y.max() + 1):
+        rows = np.flatnonzero(y == label)
+        count = min(len(rows), int(len(rows) * (size / len(y))))
+        edges = np.arange(count + 1) * len(rows) // count
+        chosen.append(rows[np.random.default_rng([0, label]).integers(edges[:-1], edges[1:])])
+    return np.sort(np.concatenate(chosen))
+
+
+def lightgbm_on_the_sample(data: Dataset) -> pd.DataFrame:
+    """One fit, whose importances would rank the columns."""
+    y = read_target(data, "y")
+    rows = sampled_rows(y, SAMPLE_ROWS)
+    columns = map_arrays(data, data.features, lambda _, array: array.take(rows))
+    x = pa.table(columns, names=data.features).to_pandas()
+    return _fit_lightgbm(x.astype(dict.fromkeys(data.flags, "float32")), y[rows])
 
 
 def rfecv_with_lightgbm(data: Dataset) -> pd.DataFrame:

@@ -55,12 +55,12 @@ def interfaces(
     python: Callable[[Dataset], pd.DataFrame], command: Callable[[Dataset], pd.DataFrame] | None = None, **more: Any
 ) -> dict[str, Contender]:
     found = {
-        THREADS: Contender(THREADS, python, **more),
+        THREADS: Contender(THREADS, python, warm_ups=1, **more),
         WORKERS: Contender(WORKERS, python, workers, shares_process=True, **more),
     }
     # The run on threads has compiled what a command needs, and nothing else outlives a command.
     if command:
-        found[COMMAND] = Contender(COMMAND, command, warm_ups=0, enough_seconds=2, shares_process=True, **more)
+        found[COMMAND] = Contender(COMMAND, command, warm_ups=0, shares_process=True, **more)
     return found
 
 

@@ -29,7 +29,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def _in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     with ThreadPoolExecutor(CORES) as pool:
         return list(pool.map(function, items))
 
@@ -41,7 +41,7 @@ def map_columns(data: Dataset, names: list[str], function: Callable[[pl.Series],
     scan = pl.scan_parquet(data.files)
     size = math.ceil(len(names) / (BLOCKS_PER_CORE * CORES))
     blocks = [names[start : start + size] for start in range(0, len(names), size)]
-    done = _in_threads(lambda block: [function(column) for column in scan.select(block).collect()], blocks)
+    done = in_threads(lambda block: [function(column) for column in scan.select(block).collect()], blocks)
     return [result for block in done for result in block]
 
 
@@ -69,7 +69,7 @@ def decode(data: Dataset) -> pd.DataFrame:
             for name in data.features:
                 file.read([name], use_threads=False)
 
-    _in_threads(read, data.files)
+    in_threads(read, data.files)
     return pd.DataFrame()
 
 
@@ -88,7 +88,11 @@ def _describe(data: Dataset, extra: Callable[[pl.Series], dict[str, object]]) ->
             **extra(column),
         }
 
-    table = pd.DataFrame(map_columns(data, data.features, describe), index=data.features)
+    return first_copies(pd.DataFrame(map_columns(data, data.features, describe), index=data.features))
+
+
+def first_copies(table: pd.DataFrame) -> pd.DataFrame:
+    """With `duplicate_of` in place of `hash`."""
     first = table.index.to_series().groupby(table.pop("hash")).transform("first")
     return table.assign(duplicate_of=first.where(first != table.index))
 

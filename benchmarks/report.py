@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import itertools
 import sys
@@ -15,7 +16,7 @@ from benchmarks.ours import COMMAND, INTERFACES
 from benchmarks.runner import Contender, ContenderError, Measurement, measure
 from benchmarks.workloads import Dataset
 
-HEADER = ("job", "fastest peer", *INTERFACES, "GB, ours / peer's", "answers agree", "target")
+HEADER = ("job", "fastest peer", *INTERFACES, "library", "GB, ours / peer's", "answers agree", "target")
 
 
 @dataclasses.dataclass
@@ -25,6 +26,7 @@ class Bench:
     workload: str
     data: Dataset
     only: Sequence[str]  # the contenders' names
+    full_size: bool = True  # targets apply only then
     failed: bool = False
     taken: dict[Contender, Measurement | None] = dataclasses.field(default_factory=dict)
 
@@ -41,59 +43,94 @@ class Bench:
                 self.taken[contender], self.failed = None if broke else result, self.failed or broke
 
     def row(self, job: Job) -> tuple[str, ...]:
-        peers = self._peers(job)
+        running = job.contenders(self.workload)
+        libraries = self._added_up(job) | self._measured(job.libraries)
+        peers = self._measured(job.peers) | libraries
         name = min(peers, key=lambda name: peers[name].seconds, default="")
-        peer, ours = peers.get(name), self._measured(list(job.ours.values()))
+        peer = peers.get(name)
+        ours = self._measured([each for each in job.ours.values() if each in running])
         cells = {
             interface: _cell(result, peer, interface == COMMAND) if (result := self.taken[contender]) else "FAILED"
             for interface, contender in job.ours.items()
-            if contender in self.taken
+            if contender in running and contender in self.taken
         }
         first = next(iter(ours.values()), None)
+        floor = self.taken.get(job.floor)
+        has_target = first and self.full_size and self.workload == job.target_on
         return (
             job.name,
             f"{name}, {_time(peer)}" if peer else "",
             *(cells.get(interface, "") for interface in INTERFACES),
+            "; ".join(_beside(other, each, first) for other, each in libraries.items() if other != name),
             " / ".join(f"{each.peak_bytes / 1e9:.2f}" for each in (first, peer) if each),
-            self._agreement(job.check, [each.answer for each in (*peers.values(), *ours.values())]),
-            _target(job, first, peer, self.taken.get(job.floor)) if first and self.workload == job.target_on else "",
+            self._agreement(job.check, list(ours.values()), peers, floor),
+            _target(job, first, peer, floor) if has_target else "",
         )
 
     def _measured(self, contenders: Sequence[Contender]) -> dict[str, Measurement]:
         return {each.name: result for each in contenders if (result := self.taken.get(each))}
 
-    def _peers(self, job: Job) -> dict[str, Measurement]:
-        each_part = [self._peers(part).values() for part in job.parts]
-        if not each_part or not all(each_part):
-            return self._measured(job.peers_on(self.workload))
-        parts = [min(peers, key=lambda peer: peer.seconds) for peers in each_part]
+    def _added_up(self, job: Job) -> dict[str, Measurement]:
+        parts = [self.taken.get(part) for part in job.parts_on(self.workload)]
+        if not parts or not all(parts):
+            return {}
         total = Measurement(
             sum(part.seconds for part in parts),
             max(part.peak_bytes for part in parts),
             max(part.start_up for part in parts),
             pd.concat([part.answer for part in parts], axis=1),
         )
-        return {"parts added up": total}
+        return {f"{len(parts)} separate reads, added up": total}
 
-    def _agreement(self, check: Check | None, answers: list[pd.DataFrame]) -> str:
-        if check is None or len(answers) < 2:
+    def _agreement(
+        self, check: Check | None, ours: list[Measurement], peers: dict[str, Measurement], floor: Measurement | None
+    ) -> str:
+        """What was compared with the peers. distsel must also agree with itself, but that earns no mention."""
+        if check is None or not ours:
             return ""
         rows = check.rows(self.data)
-        wrong = [each for answer in answers[1:] for each in disagreements(check, rows, answer, answers)]
+        answers = [each.answer for each in ours]
+        if floor and not floor.answer.empty:
+            answers.append(floor.answer)
+        wrong = [each for answer in answers for each in disagreements(check, rows, answer, answers[0])]
+        agreeing = collections.defaultdict(list)
+        for name, peer in peers.items():
+            if rows and (shared := _shared(check, peer.answer)):
+                wrong += [each for answer in answers for each in disagreements(shared, rows, answer, peer.answer)]
+                agreeing[_compared(shared, rows)].append(name)
         self.failed |= bool(wrong)
-        return f"NO: {'; '.join(wrong[:3])}" if wrong else f"to {check.tolerance:.0e}".replace("e-0", "e-")
+        if wrong:
+            return f"NO: {'; '.join(list(dict.fromkeys(wrong))[:3])}"
+        if list(agreeing.values()) == [list(peers)]:
+            return next(iter(agreeing))
+        return "; ".join(f"{what} ({'; '.join(names)})" for what, names in agreeing.items())
 
 
-def disagreements(check: Check, rows: list[str], answer: pd.DataFrame, references: list[pd.DataFrame]) -> list[str]:
-    """Describe the first wrong cell of each field, against the first reference that has that field."""
+def _shared(check: Check, answer: pd.DataFrame) -> Check | None:
+    """The part of a check that a peer's answer can take."""
+    fields = check.fields and tuple(field for field in check.fields if field in answer)
+    if fields == ():
+        return None
+    return dataclasses.replace(check, fields=fields, tolerance=answer.attrs.get("tolerance", check.tolerance))
+
+
+def _compared(check: Check, rows: list[str]) -> str:
+    what = f"{', '.join(check.fields or ['r'])} of {len(rows):,}"
+    if check.fields == ("kept",):
+        return what
+    return f"{what}, to " + f"{check.tolerance:.0e}".replace("e-0", "e-")
+
+
+def disagreements(check: Check, rows: list[str], answer: pd.DataFrame, reference: pd.DataFrame) -> list[str]:
+    """Describe the first wrong cell of each field."""
     if absent := [row for row in rows if row not in answer.index]:
         return [f"no row {absent[0]}"]
     wrong = []
     for field in check.fields or rows:
-        if field not in answer:
+        if field not in answer or field not in reference:
             wrong.append(f"no field {field}")
             continue
-        expected = next(table for table in references if field in table)[field].reindex(rows)
+        expected = reference[field].reindex(rows)
         got = answer[field].reindex(rows)
         if not (same := _same(got, expected, check.tolerance)).all():
             row = rows[same.argmin()]
@@ -124,9 +161,18 @@ def _time(result: Measurement) -> str:
 def _cell(result: Measurement, peer: Measurement | None, from_cold: bool) -> str:
     if peer is None:
         return _time(result)
-    ratio = (peer.seconds + from_cold * peer.start_up) / result.seconds
+    return f"{_time(result)}, {_ratio(peer.seconds + from_cold * peer.start_up, result)}"
+
+
+def _beside(name: str, library: Measurement, result: Measurement | None) -> str:
+    cell = f"{name}, {_time(library)}"
+    return f"{cell}, {_ratio(library.seconds, result)}" if result else cell
+
+
+def _ratio(theirs: float, result: Measurement) -> str:
+    ratio = theirs / result.seconds
     stress = "**" if ratio < 0.995 else ""
-    return f"{_time(result)}, {stress}{_rounded(ratio)}×{stress}"
+    return f"{stress}{_rounded(ratio)}×{stress}"
 
 
 def _target(job: Job, result: Measurement, peer: Measurement | None, floor: Measurement | None) -> str:
@@ -137,9 +183,9 @@ def _target(job: Job, result: Measurement, peer: Measurement | None, floor: Meas
         rules.append((f"≤ {job.most_gigabytes:g} GB", result.peak_bytes <= job.most_gigabytes * 1e9))
     if job.floor and floor:
         ratio = result.seconds / floor.seconds
-        rule = f"≤ {job.over_floor:g}× {job.floor.name} ({_time(floor)}, so {ratio:.2f}×)"
+        rule = f"≤ {job.over_floor:.3g}× {job.floor.name} ({_time(floor)}, so {ratio:.2f}×)"
         rules.append((rule, ratio <= job.over_floor))
-    if job.speedup and peer:
+    if peer:
         rules.append((f"≥ {job.speedup:,g}×", peer.seconds >= job.speedup * result.seconds))
     if job.memory_share and peer:
         small_enough = result.peak_bytes <= job.memory_share * peer.peak_bytes

@@ -18,6 +18,7 @@ import psutil
 
 from benchmarks.workloads import Dataset
 
+ENOUGH_SECONDS = 2  # after which a contender is not run again
 SAMPLE_SECONDS = 0.02
 SAMPLES_PER_LISTING = 10
 
@@ -35,7 +36,7 @@ class Contender:
     setup: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
     prepare: Callable[[Dataset], object] | None = None  # fills a cache before the clock starts
     warm_ups: int = 2  # one tiny run may not give every worker every kind of task to compile
-    enough_seconds: float = 6  # after which it is not run again
+    only_on: tuple[str, ...] | None = None  # the workloads, for one too slow to run on all of its job's
     shares_process: bool = False  # with others of the same setup, to save starting it for each
 
 
@@ -103,7 +104,7 @@ def _run_all(
                 seconds, answer = _timed(contender, data)
                 sender.send(answer)
                 times = [seconds]
-                while len(times) < repeat and sum(times) < contender.enough_seconds:
+                while len(times) < repeat and sum(times) < ENOUGH_SECONDS:
                     times.append(_timed(contender, data)[0])
                 sender.send(min(times))
             except Exception:

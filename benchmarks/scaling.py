@@ -46,10 +46,10 @@ def rerun(data: Dataset) -> pd.DataFrame:
 
 
 def full_product(data: Dataset) -> pd.DataFrame:
-    """The matrix product alone, with nothing read or scored, on some of the rows and scaled to all."""
+    """The float32 matrix product alone, with nothing read or scored, on some of the rows and scaled to all."""
     rows = min(PRODUCT_ROWS, data.rows)
-    matrix = np.random.default_rng(0).standard_normal((len(data.numeric), rows))
-    product = np.ones((len(matrix), len(matrix)))
+    matrix = np.random.default_rng(0).standard_normal((len(data.numeric), rows), np.float32)
+    product = np.ones((len(matrix), len(matrix)), np.float32)
     start = time.perf_counter()
     for first in range(0, len(matrix), 4096):  # the upper triangle only, as syrk would
         block = matrix[first : first + 4096]

@@ -1,23 +1,28 @@
 """The benchmarks run, tiny, and notice when answers differ."""
 
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import pandas as pd
 import pytest
 
+import distsel as ds
 from benchmarks import models
 from benchmarks.__main__ import main, with_table
-from benchmarks.job import Check
+from benchmarks.job import Check, Job
 from benchmarks.jobs import JOBS
-from benchmarks.report import disagreements
-from benchmarks.workloads import WORKLOADS, Dense, prepare
+from benchmarks.report import HEADER, Bench, disagreements
+from benchmarks.runner import Contender, Measurement
+from benchmarks.workloads import WORKLOADS, Dense, Workload, prepare
+from distsel.stats.models.boosting import Binned
 
 
 def test_the_command_prints_a_table_of_answers_that_agree(tmp_path, capsys):
     assert main(["score: mi_knn", "--scale=0.005", "--repeat=1", "--skip=workers", f"--data={tmp_path}"]) == 0
     [row] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| score: mi_knn")]
-    assert row.count("×") == 2  # on threads, and as a command
-    assert "to 1e-4" in row
+    assert row.count("×") == 3  # on threads, as a command, and against the slower peer
+    assert "mi_knn of 8, to 1e-4" in row
 
 
 def test_vif_elimination_agrees_with_a_peer_that_says_it_was_scaled(tmp_path):
@@ -26,13 +31,99 @@ def test_vif_elimination_agrees_with_a_peer_that_says_it_was_scaled(tmp_path):
     assert list(expected.index[~expected["kept"]]) == ["f64_3", "f64_7", "f64_11"]
     assert expected.attrs["scaled"].endswith(f"of {12 + 11 + 10 + 9} calls")
     [job] = [job for job in JOBS if job.name == "DropCollinear"]
-    assert disagreements(job.check, data.features, job.ours["threads"].call(data), [expected]) == []
+    assert disagreements(job.check, data.features, job.ours["threads"].call(data), expected) == []
+    assert disagreements(job.check, data.features, job.peers[0].call(data), expected) == []
+
+
+SCRIPTS = [
+    "screen",
+    "DropMissing, DropLowVariance, DropDuplicates",
+    "profile",
+    "correlation",
+    "score: auc",
+    "score: mi",
+    "score: test",
+]
+MORE_SCRIPTS = ["screen, numeric target", "score: ks", "score: r, test, mse", "MRMR", "Lasso"]
+
+
+@pytest.mark.parametrize(
+    ("workload", "names"),
+    [
+        (Workload(4000, 40, 2, gap_every=3), SCRIPTS + MORE_SCRIPTS),
+        (Workload(4000, 20, 2, classes=5), SCRIPTS),
+        (Dense(2000, 20, 2), ["Sequential, least squares"]),
+    ],
+    ids=["two classes", "five classes", "dense"],
+)
+def test_the_scripts_agree_with_distsel(tmp_path, workload, names):
+    data = prepare(workload, tmp_path)
+    for name in names:
+        job = next(job for job in JOBS if job.name == name)
+        bench = Bench(job.target_on, data, [])
+        bench.taken = {each: Measurement(1, 0, 0, each.call(data)) for each in (job.peers[0], job.ours["threads"])}
+        agreement = dict(zip(HEADER, bench.row(job)))["answers agree"]
+        assert agreement, name
+        assert not bench.failed, (name, agreement)
+
+
+def test_the_peer_of_auto_draws_the_rows_that_auto_fits_on():
+    x, noise = np.random.default_rng(0).normal(size=(2, 20_000))
+    y = (x + noise > 1).astype(int)
+    with mock.patch.object(Binned, "of", wraps=Binned.of) as binning:
+        ds.select(pd.DataFrame({"x": x, "y": y}), "y", max_rows=3000)
+    [sample] = binning.call_args.args
+    assert sample.frame["x"].tolist() == x[models.sampled_rows(y, 3000)].tolist()
+
+
+def row_of(threads, workers, script, library):
+    """The table's row, and whether the run failed, given each contender's seconds and the fields of its answer."""
+    given = {"threads": threads, "workers": workers, "script": script, "library": library}
+    named = {name: Contender(name, print) for name in given}
+    ours = {name: named[name] for name in ("threads", "workers")}
+    check = Check(("auc", "kept"), lambda _: ["a"])
+    bench = Bench("small", None, list(given))
+    for name, (seconds, fields) in given.items():
+        bench.taken[named[name]] = Measurement(seconds, 0, 0, pd.DataFrame(fields, index=["a"]))
+    cells = bench.row(Job("job", ("small",), ours, (named["script"],), check, (named["library"],)))
+    return dict(zip(HEADER, cells)), bench.failed
+
+
+OURS = (2, {"auc": 0.7, "kept": True})
+
+
+def test_the_target_is_against_the_fastest_peer():
+    row, _ = row_of(OURS, OURS, script=(3, {}), library=(40, {}))
+    assert (row["fastest peer"], row["threads"]) == ("script, 3.0 s", "2.0 s, 1.5×")
+    assert (row["library"], row["target"]) == ("library, 40 s, 20×", "≥ 2×: MISSED")
+    row, _ = row_of(OURS, OURS, script=(40, {}), library=(5, {}))
+    assert (row["fastest peer"], row["library"], row["target"]) == ("library, 5.0 s", "", "≥ 2×: met")
+
+
+@pytest.mark.parametrize(
+    ("script", "library", "shown"),
+    [
+        ({}, {}, ""),
+        ({"auc": 0.7}, {}, "auc of 1, to 1e-9 (script)"),
+        ({"auc": 0.7}, {"auc": 0.7}, "auc of 1, to 1e-9"),
+        ({"auc": 0.7}, {"auc": 0.6}, "NO: auc of a is 0.7, not 0.6"),
+    ],
+)
+def test_agreement_names_only_what_a_peer_gave(script, library, shown):
+    row, failed = row_of(OURS, OURS, (3, script), (40, library))
+    assert (row["answers agree"], failed) == (shown, shown.startswith("NO"))
+
+
+def test_interfaces_that_differ_fail_the_run():
+    row, failed = row_of(OURS, (2, {"auc": 0.7, "kept": False}), (3, {}), (40, {}))
+    assert failed
+    assert row["answers agree"] == "NO: kept of a is False, not True"
 
 
 @pytest.mark.parametrize("wrong", [{"a": 1.0, "b": 2.1}, {"a": 1.0, "b": None}, {"a": 1.0}])
 def test_a_wrong_or_absent_answer_is_reported(wrong):
     expected = pd.DataFrame({"score": {"a": 1.0, "b": 2.0}})
-    [message] = disagreements(Check(("score",)), ["a", "b"], pd.DataFrame({"score": wrong}), [expected])
+    [message] = disagreements(Check(("score",)), ["a", "b"], pd.DataFrame({"score": wrong}), expected)
     assert "b" in message.split()
 
 
