@@ -33,6 +33,11 @@ def main() -> None:
 def _show(table: Any, form: str) -> None:
     from .results.terminal import print_table
 
+    for warning in table.attrs.get("warnings", ()):
+        if click.get_current_context().meta.get("json_logs"):
+            logging.getLogger("distsel").warning(warning)
+        else:
+            complain(warning, lead="Warning: ")
     print_table(table, form)
 
 

@@ -10,7 +10,15 @@ class DistselError(ValueError):
     """Bad input or usage. The message names the cause and the remedy."""
 
 
-class ClusterError(DistselError):
+class TransientError(DistselError):
+    """A failure that the same call may not meet again."""
+
+
+class ChangedError(TransientError):
+    """A file was replaced while it was being read."""
+
+
+class ClusterError(TransientError):
     """The workers, not the input, stopped the run."""
 
 

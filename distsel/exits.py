@@ -17,7 +17,7 @@ import click
 
 import distsel as ds
 
-from .errors import ClusterError
+from .errors import TransientError
 from .flags import wants_json_logs
 from .logs import inert_text, log_as_json
 from .redact import printable, printable_lines
@@ -61,7 +61,7 @@ class Commands(click.Group):
             return super().invoke(context)
         except ds.DistselError as error:
             complain(str(error))
-            context.exit(FAILED if isinstance(error, ClusterError) or _disk_is_full(error) else BAD_INPUT)
+            context.exit(FAILED if isinstance(error, TransientError) or _disk_is_full(error) else BAD_INPUT)
         except KeyboardInterrupt as interrupt:
             failure = interrupt.__context__  # a signal waits while an output is replaced, and that may have failed
             with contextlib.suppress(OSError):  # after a hang-up there is no terminal to tell

@@ -5,22 +5,15 @@ from __future__ import annotations
 import contextlib
 import csv
 import itertools
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any
 
 import click
 
+from .conditions import conditions_in
 from .errors import require
 from .options import TASKS, Options
-
-CONDITION = re.compile(r"\s*(.+?)\s*(==|!=|<=|>=|=|<|>|\snot in\s|\sin\s)\s*([^=<>\s].*?)\s*", re.DOTALL)
-COMPARISON = re.compile(r"\s*(.+?)\s*(==|!=|<=|>=|=|<|>)\s*([^=<>\s].*?)\s*", re.DOTALL)
-
-
-def _unquoted(text: str) -> str:
-    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"`" else text
 
 
 def _literal(text: str) -> Any:
@@ -34,21 +27,6 @@ def _literal(text: str) -> Any:
 
 def names_in(texts: Sequence[str]) -> list[str]:
     return [name for row in csv.reader(texts, skipinitialspace=True) for name in row if name]
-
-
-def _conditions(texts: Sequence[str]) -> list[tuple[str, str, Any]]:
-    conditions = []
-    for text in texts:
-        parts = re.split(r"\s+and\s+", text, flags=re.IGNORECASE)
-        for part in parts if all(map(CONDITION.fullmatch, parts)) else [text]:
-            match = COMPARISON.fullmatch(part) or CONDITION.fullmatch(part)
-            require(
-                match, f"Cannot read --where {text!r}; write it like 'day >= 2026-10-01' or 'region in north,south'."
-            )
-            column, operator, value = (group.strip() for group in match.groups())  # type: ignore[union-attr]
-            listed = [_unquoted(each.strip()) for each in value.strip("[]()").split(",")]
-            conditions.append((_unquoted(column), operator, listed if operator.endswith("in") else _unquoted(value)))
-    return conditions
 
 
 def _missing(texts: Sequence[str]) -> Any:
@@ -71,7 +49,7 @@ def _settings(texts: Sequence[str]) -> dict[str, Any]:
 REPEATED: dict[str, tuple[str, Callable[[Sequence[str]], Any]]] = {
     **dict.fromkeys(["columns", "exclude", "keep", "categorical"], ("A,B", names_in)),
     **dict.fromkeys(["storage_options", "csv"], ("KEY=VALUE", _settings)),
-    "where": ("CONDITION", _conditions),
+    "where": ("CONDITION", conditions_in),
     "missing": ("VALUE", _missing),
 }
 TYPES = dict.fromkeys(["random_state", "max_rows", "exact_rows", "workers"], click.INT) | {

@@ -53,7 +53,9 @@ class Options:
     cache: str | os.PathLike[str] | None = _keyword("A folder of finished work to reuse.")
     progress: bool = _keyword("Show progress: bars on a terminal, plain lines elsewhere.", False)
     storage_options: Mapping[str, Any] | None = _keyword("Passed to the file system.")
-    csv: Mapping[str, Any] | None = _keyword("delimiter, decimal, encoding, header, names, skip_rows or day_first.")
+    csv: Mapping[str, Any] | None = _keyword(
+        "delimiter, quote, escape, decimal, encoding, header, header_rows, names, skip_rows or day_first."
+    )
 
     def __post_init__(self) -> None:
         for name in ("columns", "exclude", "keep", "categorical"):
@@ -102,6 +104,11 @@ class Options:
         named = {"target": self.target, "cv": self.fold_column, "groups": self.groups, "time": self.time}
         return {role: name for role, name in named.items() if name is not None}
 
+    @property
+    def key_columns(self) -> list[str]:
+        """Those whose values only name or order things, so that text is never read as amounts."""
+        return [name for role, name in self.roles.items() if role != "target" or self.task == "classification"]
+
     def record(self) -> dict[str, Any]:
         """The keywords that shape a result. Those that say where it ran, or hold credentials, are left out."""
         shaping = (
@@ -114,3 +121,9 @@ class Options:
         if isinstance(values, Mapping):
             values = {str(name): listed for name, listed in values.items()}.get(column, ())
         return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+
+    def missing_words(self, column: str | None = None) -> tuple[str, ...]:
+        """The text among a column's codes for missing or, with no column, among any's."""
+        by_column = isinstance(self.missing, Mapping) and column is None
+        columns = map(str, self.missing) if by_column else [column or ""]
+        return tuple(code for each in columns for code in self.missing_in(each) if isinstance(code, str))

@@ -81,3 +81,27 @@ def source(request, write_parquet):
 
     with Boundaries().applied() if request.param == "blocks" else contextlib.nullcontext():
         yield convert
+
+
+@pytest.fixture(scope="module")
+def storage():
+    """The storage_options of an S3 server on loopback."""
+    import moto.backends
+    from moto.server import ThreadedMotoServer
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("NO_PROXY", "127.0.0.1")
+        for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+            patch.setenv(name, os.devnull)
+        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+        server.start()
+        endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+        yield {
+            "key": "dummy-key-id",
+            "secret": "dummy-secret-value",
+            "endpoint_url": endpoint,
+            "client_kwargs": {"region_name": "eu-west-1"},
+        }
+        server.stop()
+        moto.backends.get_backend("s3").reset()  # its buckets outlive a server

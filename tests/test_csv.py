@@ -143,12 +143,12 @@ def test_a_file_without_a_header(saved):
         ("a,b,a\n1,2,3\n", "named 'a'"),
         ("a,b\n1,café\n".encode("cp1252"), "encoding"),
         (b"a,b\n" + b"1,x\n" * 30_000 + b"1,caf\xe9\n", "encoding"),
-        ("a,b\n1,2\n".encode("utf-16"), "encoding"),
-        ('a,b\n1,"x\n2,y\n3,z\n', "quote"),
+        ("a,b\n1,2\n".encode("utf-16"), "encoding.*utf-16"),
+        ('"a","b"\n' + '1,"x, y"\n' * 9 + '1,"x\n2,y\n3,z\n', "quote"),
         ("a,b\n", "no rows"),
-        ("a b\n1 2\n3 4\n", "delimiter"),
+        ("x\n1,5\n2,5\n", "delimiter"),
     ],
-    ids=["long", "short", "names", "cp1252", "late byte", "utf-16", "quote", "empty", "spaces"],
+    ids=["long", "short", "names", "cp1252", "late byte", "utf-16", "quote", "empty", "one column of decimal commas"],
 )
 def test_a_broken_file_names_the_cause(saved, content, message):
     with pytest.raises(ds.DistselError, match=message):

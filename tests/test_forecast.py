@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 import distsel as ds
 from distsel.cli import main
-from distsel.data.listing import File
+from distsel.data.files import File
 from distsel.data.parquet import Footer, ParquetPiece, source_of
 from distsel.engine import study
 from distsel.engine.forecast import DryRunner, Planned
@@ -96,7 +96,9 @@ def planned(n_files, recipe, monkeypatch):
     monkeypatch.setattr(study, "open_source", lambda *_: source_of("lake", footers, "stamp"))
     monkeypatch.setattr(DryRunner, "run", run)
     monkeypatch.setattr(DryRunner, "hold", lambda runner, label, node, _steps: run(runner, label, [node]))
-    lake = study.Study(None, Options(target="y"), Runner(None, 200, 2700 * 10**6, False, 30), None, dry=True)
+    lake = study.Study(
+        None, Options(target="y"), Runner(None, 200, 2700 * 10**6, False, 30), None, None, None, dry=True
+    )
     passes = forecast(lake, recipe_of(recipe, None))
     return passes.join(pd.DataFrame(graphs, passes.index))
 

@@ -11,7 +11,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "distsel"
 # From the top. Modules in one group may import each other.
 LAYERS = [
-    {"__init__", "__main__", "api", "cli", "demo", "exits", "flags", "logs", "selector"},
+    {"__init__", "__main__", "api", "cli", "conditions", "demo", "exits", "flags", "logs", "selector"},
     {"steps"},
     {"results"},
     {"engine"},

@@ -13,27 +13,10 @@ import pyarrow.parquet as pq
 import pytest
 import s3fs
 from click.testing import CliRunner
-from moto.server import ThreadedMotoServer
 
 import distsel as ds
 from distsel.cli import main
 from distsel.engine import writing
-
-KEY, SECRET = "dummy-key-id", "dummy-secret-value"
-
-
-@pytest.fixture(scope="module")
-def storage():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("NO_PROXY", "127.0.0.1")
-        for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
-            patch.setenv(name, os.devnull)
-        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-        server.start()
-        endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-        yield {"key": KEY, "secret": SECRET, "endpoint_url": endpoint, "client_kwargs": {"region_name": "eu-west-1"}}
-        server.stop()
 
 
 @pytest.fixture(scope="module")
@@ -229,7 +212,9 @@ def test_credentials_reach_no_file_output_or_log(lake, storage, tmp_path, caplog
     assert done.exit_code == 0, done.output
     saved = [path.read_bytes().decode("latin-1") for path in tmp_path.iterdir()]
     assert len(saved) == 3
-    assert not any(secret in text for text in (*saved, done.output, caplog.text) for secret in (KEY, SECRET))
+    assert not any(
+        secret in text for text in (*saved, done.output, caplog.text) for secret in (storage["key"], storage["secret"])
+    )
 
 
 CALLS = {
@@ -244,7 +229,7 @@ CALLS = {
 @pytest.mark.parametrize("kind", [PermissionError, RuntimeError])
 def test_an_error_that_quotes_credentials_is_cleaned(result, storage, monkeypatch, call, kind):
     async def refuse(*_, **__):
-        raise kind(f"The signature of {KEY} with {SECRET} is wrong")
+        raise kind(f"The signature of {storage['key']} with {storage['secret']} is wrong")
 
     monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", refuse)
     with pytest.raises(ds.DistselError, match="s3://lake/") as raised:

@@ -10,9 +10,10 @@ import pyarrow as pa
 from ..errors import few, require
 from ..options import Options
 from .convert import missing_codes
-from .kinds import Field, unify
+from .kinds import Field, as_levels, unify
 from .reading import Catalog
 from .source import Source
+from .text.parsers import as_time
 from .where import Where
 
 
@@ -33,7 +34,7 @@ def _check_roles(fields: Mapping[str, Field], options: Options) -> None:
         field = fields[name]
         unfit = field.kind == "unsupported" or (role, field.kind) == ("target", "datetime")
         require(
-            not unfit and not (role == "time" and field.is_text),
+            not unfit,
             f"The {role} column {name!r} cannot be of type {field.type}; "
             f"convert it to {'dates or numbers' if role == 'time' else 'numbers or text'}.",
         )
@@ -50,6 +51,7 @@ def _with_validation(source: Source, validation: Source, used: list[str]) -> dic
             source.fields[name],
             type=field.type,
             kind=field.kind if pa.types.is_null(source.fields[name].type) else source.fields[name].kind,
+            parser=source.fields[name].parser or validation.fields[name].parser,
         )
         for name, field in both.items()
     }
@@ -62,13 +64,18 @@ def catalog_of(source: Source, validation: Source | None, candidates: list[str],
         fields = _with_validation(
             source, validation, list({*candidates, *where.columns, options.target or candidates[0]})
         )
+    for name in [*options.roles.values(), *where.columns]:
+        if fields[name].kind == "unsupported":
+            fields[name] = as_levels(fields[name])
     for name in options.categorical:
-        require(
-            fields[name].kind != "unsupported", f"Column {name!r} is {fields[name].type}, which cannot be a category."
-        )
-        fields[name] = replace(fields[name], kind="categorical")
+        field = as_levels(fields[name])
+        require(field.kind != "unsupported", f"Column {name!r} is {field.type}, which cannot be a category.")
+        fields[name] = replace(field, kind="categorical")
+    if options.time is not None and fields[options.time].is_text:
+        fields[options.time] = as_time(options.time, fields[options.time], options.missing_words(options.time))
     _check_roles(fields, options)
     codes = {
         name: missing_codes(values, field) for name, field in fields.items() if (values := options.missing_in(name))
     }
-    return Catalog(fields, where, {name: values for name, values in codes.items() if values is not None})
+    codes_held = {name: values for name, values in codes.items() if values is not None}
+    return Catalog(fields, where, codes_held, unread=source.unread)

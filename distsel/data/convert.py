@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from ..errors import DistselError
 from ..stats.column import Column
 from ..stats.hashing import hash_texts
 from ..stats.jit import values_of
@@ -91,14 +92,16 @@ def typed(value: Any, field: Field) -> pa.Scalar | None:
     """A value that a user typed, in the column's type; None if the column cannot hold it."""
     try:
         if field.is_text:
-            return pa.scalar(str(value))
+            return pa.scalar(value.decode() if isinstance(value, bytes) else str(value), field.type)
         if field.spelling and str(value).lower() in (words := [word.lower() for word in field.spelling]):
             return pa.scalar(bool(words.index(str(value).lower())))
+        if field.parser and isinstance(value, str):
+            return field.parser(pa.chunked_array([[value]]))[0]
         scalar = pa.scalar(value)
         if isinstance(value, str) and types.is_timestamp(field.type) and field.type.tz and not _has_zone(value):
             return pc.assume_timezone(scalar.cast(pa.timestamp(field.type.unit)), field.type.tz)
         return scalar.cast(field.type, safe=not types.is_floating(field.type))
-    except (pa.ArrowException, OverflowError):
+    except (pa.ArrowException, OverflowError, DistselError):
         return None
 
 
@@ -111,12 +114,12 @@ def missing_codes(values: Sequence[Any], field: Field) -> np.ndarray | None:
     if field.kind == "unsupported" or types.is_null(field.type):
         return None
     # Arrow would turn any number into true, or into a day
-    fitting = [value for value in values if field.kind not in ("boolean", "datetime") or not _is_number(value)]
+    fitting = [value for value in values if field.kind not in ("boolean", "datetime") or not is_number(value)]
     scalars = [scalar for value in fitting if (scalar := typed(value, field)) is not None and scalar.is_valid]
     return to_column(pa.chunked_array([pa.array(scalars, field.type)]), field).values if scalars else None
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.number) and not isinstance(value, bool)
 
 

@@ -13,7 +13,7 @@ from ..errors import require
 from ..stats.column import Column
 from ..stats.memory import all_true, joined
 from .convert import missing_codes, to_column, typed
-from .kinds import Field, conform, field_of
+from .kinds import Field, as_levels, conform, field_of
 
 DATE_PARTS = {"year": "year", "month": "month", "day": "day", "weekday": "day_of_week", "hour": "hour"}
 
@@ -38,7 +38,7 @@ class Derived:
         return field_of(pa.int16() if self.operation in DATE_PARTS else pa.bool_())
 
     def origin(self, source: pa.ChunkedArray) -> Origin:
-        field = field_of(source.type)
+        field = as_levels(field_of(source.type))
         source = conform(source, field)
         return Origin(source, field, to_column(source, field, missing_codes(self.missing, field)))
 

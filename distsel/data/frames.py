@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .kinds import unify
+from .kinds import TEXT, unify
 from .naming import check_width
 from .source import Opened, Source
 
@@ -56,6 +56,10 @@ def _from_stream(buffer: pa.Buffer) -> MemoryPiece:
 def _arrow_array(series: pd.Series) -> pa.Array:
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
+    if isinstance(series.dtype, np.dtype) and not series.dtype.isnative:
+        series = series.astype(series.dtype.newbyteorder("="))
+    if series.dtype == np.longdouble:
+        series = series.astype(np.float64)
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
         return pa.array(np.ascontiguousarray(series))  # NaN is missing as it stands, so skip the search for it
     if isinstance(series.dtype, pd.PeriodDtype):
@@ -67,12 +71,26 @@ def _arrow_array(series: pd.Series) -> pa.Array:
     except (pa.ArrowException, OverflowError):
         pass
     # Values of mixed types, and categories such as intervals, are levels named by their text.
-    return pa.array(series.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True)
+    return pa.array(series.astype(object).map(str, na_action="ignore"), TEXT, from_pandas=True)
 
 
 def arrow_of_pandas(frame: pd.DataFrame) -> pa.Table:
     """The frame's columns, named as text, without its index."""
     return pa.table([_arrow_array(series) for _, series in frame.items()], names=list(map(str, frame.columns)))
+
+
+def arrow_of_polars(frame: Any) -> pa.Table:
+    """Arrow has no integers of 128 bits, so they go as decimals or, past 38 digits, as text."""
+    import polars as pl
+
+    for name, dtype in frame.schema.items():
+        if str(dtype) in ("Int128", "UInt128"):
+            decimals = frame[name].cast(pl.Decimal(38, 0), strict=False)
+            fits = decimals.null_count() == frame[name].null_count()
+            frame = frame.with_columns(decimals if fits else frame[name].cast(pl.String))
+        elif "Int128" in str(dtype):  # nested, so never scored
+            frame = frame.with_columns(pl.lit(None, pl.List(pl.Int64)).alias(name))
+    return frame.to_arrow()
 
 
 def from_arrow(table: pa.Table, index_columns: Sequence[str] = ()) -> Source:

@@ -24,7 +24,7 @@ LOCAL = ""
 
 def is_hidden(name: str) -> bool:
     """Whether readers of a dataset pass over a folder of this name."""
-    return name.startswith((".", "_")) and "=" not in name
+    return (name.startswith((".", "_", "~$")) and "=" not in name) or name == "lost+found"
 
 
 def _named_paths(data: Any) -> list[str]:

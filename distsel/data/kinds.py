@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from ..stats.column import Kind
 from ..stats.memory import remembered
 
 UNITS = ("s", "ms", "us", "ns")
+TEXT = pa.large_string()  # a plain string array ends at 2 GiB
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class Field:
     declared: bool = False  # stored as a category, not merely as text
     stored: pa.DataType | None = None  # its type in the files, where they agree
     spelling: tuple[str, str] | None = None  # of false and true, in a CSV
+    settled: bool = False  # text that is known to be no numbers
+    numerals: bool = False  # the names of folders, such as 01 to 12, which are ordered as numbers
+    parser: Callable[[pa.ChunkedArray], pa.ChunkedArray] | None = None  # of the text that it is stored as
 
     @remembered
     def is_text(self) -> bool:
@@ -48,12 +52,30 @@ def is_text(stored: pa.DataType) -> bool:
     return bool(types.is_string(stored) or types.is_large_string(stored) or types.is_string_view(stored))
 
 
+def is_wide_whole(stored: pa.DataType | None) -> bool:
+    """Whether it is a type of whole numbers that may not fit in 64 bits, as warehouses export all their integers."""
+    return stored is not None and types.is_decimal(stored) and stored.scale == 0 and stored.precision > 18
+
+
+def _is_bytes(stored: pa.DataType) -> bool:
+    if types.is_dictionary(stored) or isinstance(stored, pa.BaseExtensionType):
+        return _is_bytes(stored.value_type if types.is_dictionary(stored) else stored.storage_type)
+    return "binary" in str(stored) and not types.is_nested(stored)
+
+
+def as_levels(field: Field) -> Field:
+    """For a column whose values only name things. Some writers store text as bytes, and floats would merge keys."""
+    if _is_bytes(field.type) or is_wide_whole(field.stored):
+        return Field("categorical", TEXT, stored=field.stored, settled=True)
+    return field
+
+
 def field_of(stored: pa.DataType) -> Field:
     if types.is_dictionary(stored):
         inner = field_of(stored.value_type)
-        return inner if inner.kind == "unsupported" else Field("categorical", inner.type, declared=True)
+        return inner if inner.kind == "unsupported" else Field("categorical", inner.type, declared=True, settled=True)
     if is_text(stored):
-        return Field("categorical", pa.string())
+        return Field("categorical", TEXT)
     if types.is_boolean(stored):
         return Field("boolean", stored)
     if types.is_decimal(stored):
@@ -79,7 +101,7 @@ def _widened(a: Field, b: Field) -> Field | None:
     if a is b:
         return a
     if x == y or a.kind == b.kind == "unsupported":
-        return Field(kind, x, a.declared and b.declared, a.stored if a.stored == b.stored else None)
+        return replace(a if b.declared else b, kind=kind, stored=a.stored if a.stored == b.stored else None)
     whole = [types.is_integer(side) or types.is_boolean(side) for side in pair]
     if all(whole):
         return Field(
@@ -118,16 +140,31 @@ def unify(schemas: Iterable[tuple[str, pa.Schema]]) -> dict[str, Field]:
     return fields
 
 
+def _decoded(array: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Bytes as text. Those that are not UTF-8 are spelt out, so that they stay apart."""
+    if isinstance(array.type, pa.BaseExtensionType):
+        array = pa.chunked_array([chunk.storage for chunk in array.chunks], array.type.storage_type)
+    try:
+        return array.cast(TEXT)
+    except pa.ArrowInvalid:
+        return pa.chunked_array([[cell and cell.decode(errors="backslashreplace") for cell in array.to_pylist()]], TEXT)
+
+
 def conform(array: pa.ChunkedArray, field: Field) -> pa.ChunkedArray:
-    """The array in the field's type. Text stays as it is stored, because a dictionary is the quick form."""
-    if array.type == field.type or (
-        field.is_text and types.is_dictionary(array.type) and not types.is_string_view(array.type.value_type)
-    ):
+    """The array in the field's type. Coded text stays as it is stored, because a dictionary is the quick form."""
+    if array.type == field.type:
         return array
-    if types.is_dictionary(array.type) and types.is_string_view(array.type.value_type):
-        return array.cast(pa.dictionary(pa.int32(), pa.string()))
     if types.is_dictionary(array.type):
+        if types.is_string_view(array.type.value_type):
+            array = array.cast(pa.dictionary(pa.int32(), TEXT))
+        if field.is_text and is_text(array.type.value_type):
+            return array
         array = array.cast(array.type.value_type)
-    if types.is_decimal(array.type) and types.is_floating(field.type):
-        array = array.cast(pa.string())  # Arrow's direct cast can miss the nearest float
+    if field.parser and is_text(array.type):
+        return field.parser(array)
+    if field.is_text and _is_bytes(array.type):
+        return _decoded(array)
+    if types.is_decimal(array.type) and not types.is_decimal(field.type):
+        # Arrow's direct cast can miss the nearest float, and fails from small decimals to integers.
+        array = array.cast(pa.string())
     return array.cast(field.type, safe=not types.is_floating(field.type))

@@ -1,144 +1,153 @@
-"""From paths, folders, globs and URLs to the files that hold the data, with their hive keys."""
+"""From paths, folders, globs and URLs to the files that hold the data. What cannot be listed is an error."""
 
 from __future__ import annotations
 
-import contextlib
 import glob
-import hashlib
 import os
 import posixpath
 import re
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import Any
-from urllib.parse import unquote
+from typing import Any, NamedTuple
 
 import fsspec
-import pyarrow as pa
-from fsspec.implementations.local import LocalFileSystem
+from fsspec.implementations.local import LocalFileSystem, make_path_posix
 
 from ..errors import DistselError, require
 from ..redact import secrets_in, without_secrets
+from . import commits
 from .failures import reading
+from .files import File, local_details, stamp_of
+from .inputs import is_hidden
+from .partitions import keys_in
 
-HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-NOTES = re.compile(r"(readme|licen[cs]e)(\.\w+)?|.*(\.md|\.log|\.crc|_\$folder\$)", re.IGNORECASE)
-TABLE_FORMATS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+NOTES = re.compile(r"(readme|licen[cs]e)(\.(txt|rst|html|pdf))?|.*(\.md|\.log|\.crc|_\$folder\$)", re.IGNORECASE)
 
-
-@dataclass(frozen=True)
-class File:
-    path: str = field(repr=False)  # a URL can hold credentials
-    size: int
-    stamp: str  # changes when the file does
-    keys: tuple[tuple[str, str | None], ...]
-    system: Any  # an fsspec file system; None for the local one
-
-    @property
-    def name(self) -> str:
-        return self.path if self.system is None else without_secrets(self.system.unstrip_protocol(self.path))
-
-    def reading(self, remedy: str = "repair it or take it out of the data") -> contextlib.AbstractContextManager[None]:
-        return reading(self.name, remedy, secrets_in(self.path, self.system.storage_options) if self.system else ())
-
-    def open(self) -> pa.NativeFile:
-        if self.system is None:
-            return pa.OSFile(self.path)
-        # Parquet readers ask for exactly the ranges that they need, so reading ahead would fetch other columns.
-        return pa.PythonFile(self.system.open(self.path, "rb", cache_type="none", size=self.size), "r")
+Entries = dict[str, dict[str, Any]]  # the details of each path, as fsspec gives them
+UNOPENED = {"size": 0}  # for a hidden entry, of which only the name matters
 
 
-def open_for_writing(system: Any, path: str) -> Any:
-    """Arrow's own local files take its buffers with no copy, and without Python's lock."""
-    return pa.OSFile(path, "wb") if system is None or "file" in system.protocol else system.open(path, "wb")
-
-
-def _refuse_table_formats(root: str, paths: Sequence[str]) -> None:
-    for path in paths:
-        segments = path.split("/")
-        iceberg = segments[-2:-1] == ["metadata"] and path.endswith(".metadata.json")
-        name = "Iceberg" if iceberg else next((TABLE_FORMATS[part] for part in segments if part in TABLE_FORMATS), "")
-        require(
-            not name,
-            f"{root} is a {name} table, whose files include superseded rows; export a snapshot to plain Parquet "
-            "(in Spark: spark.table(...).write.parquet(...)) and pass that.",
-        )
+class Listing(NamedTuple):
+    system: Any
+    root: str  # the folder below which hive keys count
+    files: Entries
+    named: bool = False  # one file, by its own name
 
 
 def _is_data(relative: str) -> bool:
-    """Writers mark their own files and folders with a leading dot or underscore."""
     *folders, name = relative.split("/")
-    hidden_folder = any(folder.startswith((".", "_")) and "=" not in folder for folder in folders)
-    return not hidden_folder and not name.startswith((".", "_", "~$")) and not NOTES.fullmatch(name)
+    hidden = name.startswith((".", "_")) or any(map(is_hidden, [*folders, name]))
+    return not hidden and not NOTES.fullmatch(name)
 
 
-def _expand(location: str, storage_options: Mapping[str, Any]) -> tuple[Any, str | None, dict[str, dict[str, Any]]]:
-    """The file system, the folder below which hive keys count, and each file's details."""
+def _local_entries(path: str, parents: tuple[str, ...] = ()) -> Entries:
+    """fsspec's own walk passes over broken links, and folders that may not be listed."""
+    if not os.path.isdir(path):
+        return {path: local_details(path)}
+    real = os.path.realpath(path)
+    require(real not in parents, f"The link {path} leads back to a folder that holds it; remove the link.")
+    entries: Entries = {}
+    for name in os.listdir(path):
+        inner = posixpath.join(path, name)
+        entries |= {inner: UNOPENED} if is_hidden(name) else _local_entries(inner, (*parents, real))
+    return entries
+
+
+def _entries(system: Any, folder: str) -> Entries:
+    """Every file below a folder."""
+    if isinstance(system, LocalFileSystem):
+        return _local_entries(folder)
+    if "s3" in system.protocol or "gs" in system.protocol:  # one listing gives all the keys below a prefix
+        return system.find(folder, detail=True)
+    entries: Entries = {}
+    for details in system.ls(folder, detail=True):
+        path = details["name"].rstrip("/")
+        if is_hidden(posixpath.basename(path)):
+            entries[path] = UNOPENED
+        elif details["type"] != "directory":
+            entries[path] = details
+        elif len(path) > len(folder):
+            entries |= _entries(system, path)
+    return entries
+
+
+def _local_matches(root: str, pattern: str) -> Entries:
+    segments = pattern[len(root) + 1 :].split("/")
+    for depth in range(len(segments)):  # glob takes a folder that may not be listed for an empty one
+        for folder in glob.glob("/".join([root, *segments[:depth], ""]), recursive=True):
+            if not any(map(is_hidden, folder[len(root) :].split("/"))):
+                os.listdir(folder)
+    entries: Entries = {}
+    for match in map(make_path_posix, glob.glob(pattern, recursive=True, include_hidden=True)):
+        hidden = any(map(is_hidden, match[len(root) :].split("/")))
+        entries |= {match: UNOPENED} if hidden else _local_entries(match)
+    return entries
+
+
+def _matches(system: Any, root: str, pattern: str) -> Entries:
+    """The files that a glob matches or that lie in a folder that it matches, and the markers beside them."""
+    markers = dict.fromkeys(system.glob(f"{posixpath.dirname(pattern)}/_*"), UNOPENED)
+    if isinstance(system, LocalFileSystem):
+        return markers | _local_matches(root, pattern)
+    entries: Entries = {}
+    for match, details in system.glob(pattern, detail=True).items():
+        entries |= _entries(system, match) if details["type"] == "directory" else {match: details}
+    return markers | entries
+
+
+def _listing(location: str, storage_options: Mapping[str, Any]) -> Listing:
     shown = without_secrets(location)
-    with reading(shown, "check the address and storage_options", secrets_in(location, storage_options)):
-        system, path = fsspec.core.url_to_fs(location, **storage_options)
-        system.invalidate_cache()
-        if system.isfile(path):
-            return system, None, {path: system.info(path)}
-        found, root = {}, path.rstrip("/")
-        if system.isdir(path):
-            found = system.find(path, detail=True)
-        elif glob.has_magic(path):
-            root = posixpath.dirname(path[: min(path.find(mark) % len(path + " ") for mark in "*?[")])
-            for match, details in system.glob(path, detail=True).items():
-                found |= system.find(match, detail=True) if details["type"] == "directory" else {match: details}
-        else:
-            raise DistselError(f"There is no file or folder {shown}; check the path.")
-        links = [name for name, details in found.items() if details.get("islink")]
-        for link in links:
-            del found[link]
-            target = os.path.realpath(link)
-            found |= {link + inner[len(target) :]: more for inner, more in system.find(target, detail=True).items()}
-        beside = [f"{root}/{marker}" for marker in TABLE_FORMATS if system.exists(f"{root}/{marker}")]
-        beside += system.find(f"{root}/metadata", maxdepth=1) if system.isdir(f"{root}/metadata") else []
-    _refuse_table_formats(shown, [*beside, *(name[len(root) :] for name in found)])
-    data = {name: details for name, details in found.items() if details["size"] and _is_data(name[len(root) + 1 :])}
-    require(data, f"There are no data files in {shown}; check the path.")
-    return system, root, data
+    system, path = fsspec.core.url_to_fs(location, **storage_options)
+    system.invalidate_cache()
+    if system.isfile(path):
+        details = local_details(path) if isinstance(system, LocalFileSystem) else system.info(path)
+        return Listing(system, posixpath.dirname(path), {path: details}, named=True)
+    if system.isdir(path):
+        root = path.rstrip("/")
+        entries = _entries(system, path)
+    elif glob.has_magic(path):
+        root = posixpath.dirname(re.split(r"[*?[]", path)[0])
+        entries = _matches(system, root, path)
+    else:
+        raise DistselError(f"There is no file or folder {shown}; check the path.")
+    commits.refuse_tables_among(entries)
+    superseded = commits.superseded(system, entries)
+    files = {
+        path: details
+        for path, details in entries.items()
+        if details["size"] != 0 and path not in superseded and _is_data(path[len(root) :].lstrip("/"))
+    }
+    require(files, f"There are no data files in {shown}; check the path.")
+    return Listing(system, root, files)
+
+
+def _refuse_parts_of_tables(listings: Sequence[Listing]) -> None:
+    """One file that is named is what the user means. Several may be a shell's expansion of a table's folder."""
+    if len(listings) == 1 and listings[0].named:
+        return
+    for system in {listing.system for listing in listings}:
+        folders = {posixpath.dirname(path) for each in listings if each.system == system for path in each.files}
+        if isinstance(system, LocalFileSystem):
+            folders |= {make_path_posix(os.path.realpath(folder)) for folder in folders}
+        commits.refuse_tables_around(system, folders)
 
 
 def list_files(locations: Sequence[str], storage_options: Mapping[str, Any]) -> list[File]:
     """The files, each once, sorted by path."""
-    expanded = [_expand(location, storage_options) for location in locations]
-    roots = [root or posixpath.dirname(next(iter(found))) for _, root, found in expanded]
-    depth = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*(root.split("/") for root in roots)))))
+    listings, listed_at = [], time.time()
+    for location in locations:
+        remedy = "check the address, its permissions and storage_options"
+        with reading(without_secrets(location), remedy, secrets_in(location, storage_options)):
+            listings.append(_listing(location, storage_options))
+            if len(listings) == len(locations):
+                _refuse_parts_of_tables(listings)
+    levels = zip(*(listing.root.split("/") for listing in listings))
+    depth = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     files = {}
-    for system, _, found in expanded:
-        for path, details in found.items():
-            pairs = (folder.partition("=") for folder in path.split("/")[depth:-1] if "=" in folder)
-            keys = tuple(
-                (unquote(key), None if value in (HIVE_NULL, "") else unquote(value)) for key, _, value in pairs
-            )
-            changing = [
-                details.get(key) for key in ("mtime", "created", "ino", "ETag", "etag", "LastModified", "updated")
-            ]
-            local = isinstance(system, LocalFileSystem)
-            files[path] = File(path, details["size"], repr(changing), keys, None if local else system)
+    for listing in listings:
+        system = None if isinstance(listing.system, LocalFileSystem) else listing.system
+        for path, details in listing.files.items():
+            keys = keys_in(path.split("/")[depth:-1])
+            files[path] = File(path, details["size"], stamp_of(details), keys, system, listed_at=listed_at)
     return [files[path] for path in sorted(files)]
-
-
-def fingerprint(files: Sequence[File]) -> str:
-    return hashlib.sha256(repr([(file.name, file.size, file.stamp, file.keys) for file in files]).encode()).hexdigest()
-
-
-def _typed_keys(texts: pa.Array) -> pa.Array:
-    """Keys take a type only if it gives their text back, so that 007 and 7 stay apart."""
-    for candidate in (pa.int64(), pa.date32(), pa.bool_(), pa.float64()):
-        with contextlib.suppress(pa.ArrowInvalid):
-            values = texts.cast(candidate)
-            written = [None if value is None else str(value).lower() for value in values.to_pylist()]
-            if written == [text and text.lower() for text in texts.to_pylist()]:
-                return values
-    return texts
-
-
-def hive_keys(files: Sequence[File]) -> dict[str, pa.Array]:
-    """A column for each key, with a row for each file."""
-    names = dict.fromkeys(key for file in files for key, _ in file.keys)
-    return {name: _typed_keys(pa.array([dict(file.keys).get(name) for file in files], pa.string())) for name in names}

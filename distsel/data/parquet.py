@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from .files import File, fingerprint
 from .kinds import field_of, unify
-from .listing import File, fingerprint
 from .naming import check_width
 from .source import Mapper, Opened, Source, rows_to_join
 
@@ -94,6 +94,7 @@ class ParquetPiece:
             reader, leaves = self._open(opened, streaming=True)
             wanted = [leaf for name in names for leaf in leaves.get(name, ())]
             for batch in reader.iter_batches(batch_rows, self.groups, column_indices=wanted, use_threads=False):
+                self.file.check_unchanged()
                 yield self._with_keys(pa.Table.from_batches([batch]), names, leaves)
 
     def narrowed(self, names: Iterable[str]) -> ParquetPiece:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from ..errors import DistselError
+from ..errors import DistselError, few, require
 from ..stats.column import Column
 from .convert import to_column
 from .derived import Derived, Origin
@@ -86,13 +86,17 @@ class Catalog:
     where: Where = field(default_factory=Where)
     codes: dict[str, np.ndarray] = field(default_factory=dict)  # the values that stand for missing
     derived: dict[str, Derived] = field(default_factory=dict)
+    unread: frozenset[str] = frozenset()
 
     def source_of(self, name: str) -> str:
         return self.derived[name].source if name in self.derived else name
 
     def stored(self, names: Iterable[str]) -> list[str]:
         """The columns to read for the sake of these."""
-        return list(dict.fromkeys([*map(self.source_of, names), *self.where.columns]))
+        stored = list(dict.fromkeys([*map(self.source_of, names), *self.where.columns]))
+        unread = [name for name in stored if name in self.unread]
+        require(not unread, f"This needs {few(unread)}, which columns or exclude left unread; take them in.")
+        return stored
 
     def narrowed(self, names: Sequence[str]) -> Catalog:
         used = [*names, *self.stored(names)]
@@ -120,7 +124,7 @@ class Batch:
 
     def matches(self) -> np.ndarray:
         where = self.catalog.where
-        return where.mask(self.arrays(where.columns), self.catalog.fields, self.n_rows)
+        return where.mask(self.arrays(where.columns), self.catalog.fields, self.catalog.codes, self.n_rows)
 
     def matching(self, mask: np.ndarray) -> Batch:
         return self if mask.all() else self.only(np.flatnonzero(mask))
@@ -163,7 +167,9 @@ def _joined(name: str, tables: Sequence[tuple[pa.Table, int]], field: Field) -> 
         except KeyError:
             parts.append(pa.chunked_array([pa.nulls(n_rows, field.type)]))
         except pa.ArrowInvalid as error:
-            raise DistselError(f"Column {name!r} does not fit one type ({error}); write it as {field.type}.") from None
+            raise DistselError(
+                f"Column {name!r} does not fit one type ({error}); write it as {field.type}, or name it in categorical."
+            ) from None
     if len(parts) == 1:
         return parts[0]
     if field.is_text and any(part.type != parts[0].type for part in parts):

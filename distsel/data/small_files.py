@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..options import Options
-from .listing import File, fingerprint
+from .files import File, fingerprint
 from .parquet import Footer, open_reader, source_of
 from .source import Source
 from .staging import Scratch, Workspace
@@ -34,14 +34,14 @@ def _folded(names: Collection[str]) -> set[str]:
     return {name.strip().casefold() for name in names}
 
 
-def _wanted(schema: pa.Schema, options: Options) -> list[str]:
+def _wanted(names: Iterable[str], options: Options) -> list[str]:
     """As `columns_to_read`, but before the names can be checked, so it errs on the side of reading."""
     needed = _folded(
         [*options.roles.values(), *options.keep, *(options.columns or ()), *Where.parse(options.where).columns]
     )
     return [
         name
-        for name in schema.names
+        for name in names
         if name.strip().casefold() in needed or (options.columns is None and name not in options.exclude)
     ]
 
@@ -70,7 +70,7 @@ def _join(run: Sequence[Keyed], options: Options, scratch: Scratch, most_bytes: 
             if waiting and (size > most_bytes or not own.equals(schema)):
                 flush()
             if not waiting:
-                schema, wanted, size = own, set(_wanted(own, options) or own.names[:1]), 0
+                schema, wanted, size = own, set(_wanted(own.names, options) or own.names[:1]), 0
                 leaves = [leaf for leaf, path in enumerate(reader.column_paths) if path[0] in wanted]
             tables.append(reader.read_all(leaves, use_threads=False))
             waiting.append((keyed, len(tables[-1])))
@@ -93,8 +93,7 @@ def from_small_files(
         scratch=workspace.scratch("small files"),
         most_bytes=workspace.task_bytes,
     )
-    return source_of(
-        name,
-        [footer for footers in workspace.map("Joining small files", join, runs) for footer in footers],
-        fingerprint(files),
-    )
+    footers = [footer for footers in workspace.map("Joining small files", join, runs) for footer in footers]
+    source = source_of(name, footers, fingerprint(files))
+    read = _wanted(source.fields, options)
+    return replace(source, unread=frozenset(source.fields).difference(read, keys))

@@ -54,6 +54,7 @@ class Source:
     index_columns: tuple[str, ...] = ()
     assumed: dict[str, Any] = field(default_factory=dict)
     n_bytes: int = 0
+    unread: frozenset[str] = frozenset()  # left out of a temporary copy, because the options rule them out
 
     @property
     def lasting(self) -> bool:

@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 
 from .access import Readers
 from .failures import writing
+from .files import File, open_for_writing
 from .kinds import field_of
-from .listing import File, open_for_writing
 from .parquet import PIECE_ROWS, Footer, footer_of
 
 

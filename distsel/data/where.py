@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,19 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import DistselError, require, unknown
-from .convert import typed
-from .kinds import Field
+from .convert import is_number, to_column, typed
+from .kinds import Field, field_of
 
-COMPARISONS = {
-    "==": "equal",
-    "=": "equal",
-    "!=": "not_equal",
-    "<": "less",
-    "<=": "less_equal",
-    ">": "greater",
-    ">=": "greater_equal",
-}
+EQUALITIES = {"==": "equal", "=": "equal", "!=": "not_equal"}
+ORDERS = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
+COMPARISONS = EQUALITIES | ORDERS
 MEMBERSHIPS = ("in", "not in")
+FLOATS = field_of(pa.float64())
+TIMES = field_of(pa.timestamp("us"))
 
 
 @dataclass(frozen=True)
@@ -32,28 +29,53 @@ class Condition:
     operator: str
     value: Any
 
+    @property
+    def values(self) -> tuple[Any, ...]:
+        return self.value if self.operator in MEMBERSHIPS else (self.value,)
+
     def _operand(self, value: Any, field: Field) -> pa.Scalar:
         scalar = typed(value, field)
-        if scalar is None and field.kind == "numeric":
-            scalar = typed(value, Field("numeric", pa.float64()))
-        if scalar is None and field.kind == "datetime":
-            scalar = typed(value, Field("datetime", pa.timestamp("us")))
-        if scalar is None:
-            raise DistselError(
-                f"where compares {self.column!r} with {value!r}; give a value of its type, {field.type}."
-            )
+        if scalar is None and field.kind in ("numeric", "datetime"):  # as 2.5 is to integers, or noon to days
+            scalar = typed(value, FLOATS if field.kind == "numeric" else TIMES)
+        if scalar is None or (is_number(value) and not self._takes(value, field)):
+            kind = "text, in quotes" if field.is_text else f"a value of its type, {field.type}"
+            raise DistselError(f"where compares {self.column!r} with {value!r}; give {kind}.")
         return scalar
 
-    def holds(self, array: pa.ChunkedArray, field: Field) -> np.ndarray:
+    def _takes(self, number: Any, field: Field) -> bool:
+        """Arrow would turn any number into text, true or a time, none of which keeps its order."""
+        if field.is_text:
+            return self.operator not in ORDERS
+        if field.kind == "boolean":
+            return number in (0, 1)
+        return not pa.types.is_temporal(field.type)
+
+    def _refuse_padded(self, texts: pa.ChunkedArray) -> None:
+        whole = [str(value) for value in self.values if isinstance(value, numbers.Integral) and is_number(value)]
+        padded = texts.filter(pc.match_substring_regex(texts, f"^0+(?:{'|'.join(whole)})$")) if whole else []
+        if len(padded):
+            raise DistselError(
+                f"where compares {self.column!r} with a number, but it is text such as {padded[0].as_py()!r}; "
+                "give the value as it is written there, in quotes."
+            )
+
+    def holds(self, array: pa.ChunkedArray, field: Field, codes: np.ndarray | None) -> np.ndarray:
+        """A missing value meets no condition but "not in", as a null does in pyarrow's filters."""
         if pa.types.is_null(field.type):
             return np.full(len(array), self.operator == "not in")
+        present = True if codes is None else to_column(array, field, codes).valid
+        field = FLOATS if field.numerals else field
         array = array.cast(field.type)
+        operands = [self._operand(value, field) for value in self.values]
+        if field.is_text:
+            self._refuse_padded(array)
+        if pa.types.is_floating(field.type):
+            array = pc.if_else(pc.is_nan(array), None, array)
         if self.operator in COMPARISONS:
-            result = pc.call_function(COMPARISONS[self.operator], [array, self._operand(self.value, field)])
+            result = pc.call_function(COMPARISONS[self.operator], [array, *operands])
         else:
-            operands = [self._operand(value, field) for value in self.value]
             result = pc.is_in(array, pa.array([one for one in operands if one.type == field.type], field.type))
-        return result.fill_null(False).to_numpy() ^ (self.operator == "not in")
+        return (result.fill_null(False).to_numpy() & present) ^ (self.operator == "not in")
 
 
 def _condition(given: Any) -> Condition:
@@ -89,12 +111,20 @@ class Where:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(each.column for alternative in self.alternatives for each in alternative))
 
-    def mask(self, arrays: Mapping[str, pa.ChunkedArray], fields: Mapping[str, Field], n_rows: int) -> np.ndarray:
+    def mask(
+        self,
+        arrays: Mapping[str, pa.ChunkedArray],
+        fields: Mapping[str, Field],
+        codes: Mapping[str, np.ndarray],
+        n_rows: int,
+    ) -> np.ndarray:
         """The rows that can match. A condition on a column that is not among `arrays` rules nothing out."""
         matches = np.zeros(n_rows, bool)
         for alternative in self.alternatives:
-            tests = (
-                each.holds(arrays[each.column], fields[each.column]) for each in alternative if each.column in arrays
-            )
-            matches |= np.all(list(tests), axis=0)
+            tests = [
+                each.holds(arrays[each.column], fields[each.column], codes.get(each.column))
+                for each in alternative
+                if each.column in arrays
+            ]
+            matches |= np.all(tests, axis=0)
         return matches

@@ -20,10 +20,12 @@ from ..data.opening import open_source
 from ..data.places import Place
 from ..data.plan import Plan
 from ..data.reading import blocks_of
+from ..data.retyping import survey_types, with_rules, with_types
 from ..data.source import Source
 from ..data.staging import Workspace
 from ..data.target import Target
-from ..errors import DistselError
+from ..data.text.cells import Rule
+from ..errors import DistselError, few
 from ..options import Options
 from ..stats.column import NUMBERS, Kind
 from ..stats.findings import Findings
@@ -52,7 +54,7 @@ def _open_validation(source: Source, options: Options, workspace: Workspace) -> 
     unused = {*source.index_columns, options.groups, options.time}
     used = [name for name in columns_to_read(options, source.fields) if name not in unused]
     return open_source(
-        options.validation, replace(options, columns=used, exclude=(), groups=None, time=None), workspace
+        options.validation, replace(options, columns=used, exclude=(), groups=None, time=None), workspace, {}
     )
 
 
@@ -66,34 +68,54 @@ class Study:
         inputs: Inputs,
         cache: Place | None,
         dry: bool,
+        known: Mapping[str, Rule] | None = None,
     ) -> None:
+        """`known` says how text was read while selecting, and takes the place of a survey of its types."""
         self.inputs = inputs
-        self.source = open_source(data, options, workspace)
+        self.warnings: list[str] = []
+        self.topics: set[str] = set()  # of the warnings, so that one cause is not reported in several ways
+        self.source = open_source(data, options, workspace, known or {})
         self.options = options = resolved(options, self.source.fields)
         validation = _open_validation(self.source, options, workspace)
         self.candidates = candidates_of(self.source, options)
+        sources = [self.source, *filter(None, [validation])]
+        if cache and not dry and all(source.lasting for source in sources):
+            fingerprints = [source.fingerprint for source in sources]
+            runner = replace(runner, cache=Cache.of(cache, options, inputs, fingerprints, self.source.fields))
+        if known is not None:
+            self.source = with_rules(self.source, known)
+        elif not dry:
+            self.source, validation = self._retyped(runner, workspace, validation)
+        if self.source.assumed.get("total_rows_dropped"):
+            self.warn("A last row that starts with Total was taken for a row of sums, and left out.")
         catalog = catalog_of(self.source, validation, self.candidates, options)
         plan, blocks = Plan(catalog, runner.read_bytes, options.random_state), blocks_of(self.source)
         self.held_out = blocks_of(validation, held_out=True) if validation and not dry else []
-        sources = [self.source, *filter(None, [validation])]
         if dry:
             runner = DryRunner(runner.client, runner.threads, runner.thread_bytes, False, runner.timeout)
             self.plan, self.blocks = assumed(plan, blocks, options)
         else:
-            if cache and all(source.lasting for source in sources):
-                fingerprints = [source.fingerprint for source in sources]
-                runner = replace(runner, cache=Cache.of(cache, options, inputs, fingerprints, catalog.fields))
             self.plan, self.blocks, self.held_out = survey(runner, plan, blocks, self.held_out, options)
         self.runner = runner
         self.n_rows = sum(block.n_rows for block in self.blocks)
-        self.warnings: list[str] = []
-        self.topics: set[str] = set()  # of the warnings, so that one cause is not reported in several ways
         self.sampled_rows = 0  # in the sample that was last asked for
         self._found: Found = {}
         self._cached: Found = {}  # what earlier runs found; it counts as known only once this run asks for it
         self._loaded: Cache | None = None
         self._gram: tuple[list[str], bool, Gram] | None = None
         self._models: Models | None = None
+
+    def _retyped(self, runner: Runner, workspace: Workspace, validation: Source | None) -> tuple[Source, Source | None]:
+        names = columns_to_read(self.options, self.source.fields)
+        survey_of = partial(survey_types, options=self.options, mapper=workspace.map)
+        types = runner.kept(["types", names], partial(survey_of, self.source, names))
+        if validation:
+            numbers = [name for name in names if name in validation.fields and not self.source.fields[name].is_text]
+            held_out = runner.kept(["held-out types", numbers], partial(survey_of, validation, numbers))
+            validation = with_types(validation, held_out | types, self.options)
+        if amounts := [name for name in types if self.source.fields[name].is_text]:
+            self.warn(f"Numbers stored as text were read as numbers: {few(amounts)}. Name any codes in categorical.")
+        return with_types(self.source, types, self.options), validation
 
     @property
     def target(self) -> Target:
@@ -237,7 +259,9 @@ def _among(names: Sequence[str], known: Sequence[str]) -> bool:
 
 
 @contextlib.contextmanager
-def open_study(data: Any, options: Options, dry: bool = False) -> Iterator[Study]:
+def open_study(
+    data: Any, options: Options, dry: bool = False, known: Mapping[str, Rule] | None = None
+) -> Iterator[Study]:
     inputs = Inputs.of([data, options.validation], options.storage_options)
     cache = cache_root(options, inputs)
     if not dry:
@@ -246,7 +270,7 @@ def open_study(data: Any, options: Options, dry: bool = False) -> Iterator[Study
         open_runner(data, options) as runner,
         contextlib.closing(TemporaryWorkspace(runner, cache, dry)) as workspace,
     ):
-        study = Study(data, options, runner, workspace, inputs, cache, dry)
+        study = Study(data, options, runner, workspace, inputs, cache, dry, known)
         yield study
         if study.runner.cache:  # the passes' own results are kept by now
             study.runner.cache.below("partial").clear()

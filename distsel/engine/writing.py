@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ..data.access import Readers
 from ..data.failures import writing
-from ..data.listing import open_for_writing
+from ..data.files import open_for_writing
 from ..data.places import Place
 from ..data.plan import Plan
 from ..data.reading import Block

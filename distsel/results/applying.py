@@ -30,6 +30,7 @@ def _open(stack: contextlib.ExitStack, selection: Record, data: Any, more: Seque
         options,
         target=None,
         cache=None,
+        exclude=(),
         csv=options.csv or saved["csv"],
         categorical=options.categorical or [name for name in saved["categorical"] if name in needed],
         missing=options.missing
@@ -37,12 +38,14 @@ def _open(stack: contextlib.ExitStack, selection: Record, data: Any, more: Seque
     )
     try:
         return stack.enter_context(
-            open_study(data, replace(options, columns=[*needed, *filter(None, [selection.target])]))
+            open_study(
+                data, replace(options, columns=[*needed, *filter(None, [selection.target])]), known=selection.rules
+            )
         )
     except UnknownNameError as error:  # data to predict on has no target
         if error.name != selection.target or error.name in needed:
             raise
-    return stack.enter_context(open_study(data, replace(options, columns=needed)))
+    return stack.enter_context(open_study(data, replace(options, columns=needed), known=selection.rules))
 
 
 def write_selected(
@@ -67,7 +70,7 @@ def write_selected(
         names = list(dict.fromkeys([*stored[: len(selection.selected)], *target, *stored]))
 
         def write(draft: Place) -> list[str]:
-            parts = write_columns(study, names, target, draft, Readers.of_files(inputs))
+            parts = write_columns(study, names, names[len(selection.selected) :], draft, Readers.of_files(inputs))
             (draft / SUCCESS).write(b"")
             return [*parts, SUCCESS]
 

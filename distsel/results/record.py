@@ -9,6 +9,9 @@ import pandas as pd
 
 from ..data.derived import Derived
 from ..data.inputs import Inputs
+from ..data.text.cells import Rule
+from ..data.text.parsers import rules_in
+from ..options import Options
 from .encoding import plain
 
 
@@ -60,3 +63,11 @@ class Record:
     def derived(self) -> dict[str, Derived]:
         """How each derived column is computed."""
         return {name: Derived(**column) for name, column in self.facts["derived"].items()}
+
+    @property
+    def rules(self) -> dict[str, Rule]:
+        """How the text behind each selected column was read."""
+        derived = self.derived
+        sources = {derived[name].source if name in derived else name for name in self.selected}
+        rules = rules_in(self.facts["input"]["assumed"], Options(missing=self.facts["options"]["missing"]))
+        return {name: rule for name, rule in rules.items() if name in sources}

@@ -24,8 +24,11 @@ class Selection(Record):
     """Which columns to keep, and why."""
 
     def transform(self, frame: Any, passthrough: str | Sequence[str] = ()) -> Any:
-        """The selected columns, then `passthrough`, in the same kind of frame with the same index. Dask stays lazy."""
-        return transform(frame, as_names([*self.selected, *as_names(passthrough or ())]), self.derived)
+        """The selected columns, then `passthrough`, in the same kind of frame with the same index. Dask stays lazy.
+
+        Text that was read as numbers, dates or booleans while selecting is read so again, as in `apply`.
+        """
+        return transform(frame, as_names([*self.selected, *as_names(passthrough or ())]), self.derived, self.rules)
 
     def save(self, folder: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> None:
         """Write selection.json, table.parquet and report.html, in place of any result that the folder holds.

@@ -1,83 +1,59 @@
-"""Where a CSV file's table starts and how its fields are separated, from its first lines."""
+"""Where a CSV file's table starts and what its columns are called, from its first lines."""
 
 from __future__ import annotations
 
-import codecs
 import collections
-import csv
 import io
+import itertools
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 import fsspec.compression
 import pyarrow as pa
 
-from ...errors import DistselError, few, require, unknown
-from ...options import is_count
-from ..listing import File
+from ...errors import DistselError, few, require
+from ..files import File
+from ..text.cells import GAP
+from .dialect import Dialect, alternatives, sniff
+from .options import CsvOptions
 
 ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 OTHER_CODECS = {".xz": "xz", ".zip": "zip"}
-SUFFIXES = (".csv", ".tsv", ".psv", ".tab", ".txt")
-DELIMITERS = "\t;|,"  # in order of preference, since commas also stand in numbers and prose
+CSV_NAME = re.compile(r"\.((csv|tsv|psv|tab|txt)(\.(gz|bz2|zst|lz4|xz))?|zip)(\?|$)", re.IGNORECASE)
 HEAD_CHARACTERS = 1 << 16
 HEAD_ROWS = 30
-NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 DECIMAL_MARKS = {mark: re.compile(rf"[-+]?([\d., ]*\d\{mark}(\d\d?|\d{{4,}})|(0|\d{{4,}})\{mark}\d+)") for mark in ".,"}
 
 
+class Row(NamedTuple):
+    cells: list[str]
+    lines: range
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell.strip() for cell in self.cells if cell.strip()]
+
+    @property
+    def n_numbers(self) -> int:
+        return sum(bool(NUMBER.fullmatch(cell)) for cell in self.cells)
+
+
 @dataclass(frozen=True)
-class CsvOptions:
-    """The `csv` keyword. None leaves a setting to be worked out from the file."""
-
-    delimiter: str | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8"
-    header: bool | None = None
-    names: tuple[str, ...] | None = None
-    skip_rows: int | None = None
-    day_first: bool | None = None
-
-    @staticmethod
-    def of(given: Mapping[str, Any] | None) -> CsvOptions:
-        require(isinstance(given, Mapping | None), f"csv takes a dict such as {{'delimiter': ';'}}, not {given!r}.")
-        values, known = dict(given or {}), [field.name for field in fields(CsvOptions)]
-        for name in values.keys() - known:
-            raise unknown("csv option", name, known)
-        if values.get("header", True) is None:  # as pandas spells it
-            values["header"] = False
-        if isinstance(names := values.get("names"), str):
-            names = names.split(",")
-        if isinstance(skipped := values.get("skip_rows"), str) and skipped.isdecimal():
-            skipped = int(skipped)
-        delimiter = {"tab": "\t", "\\t": "\t"}.get(values.get("delimiter", ""), values.get("delimiter"))
-        values.update(names=names and tuple(map(str, names)), skip_rows=skipped, delimiter=delimiter)
-        options = CsvOptions(**values)
-        require(
-            delimiter is None or (len(delimiter) == 1 and delimiter.isascii()),
-            f"The csv delimiter must be one character, not {delimiter!r}.",
-        )
-        require(options.decimal in (None, ".", ","), f"The csv decimal must be '.' or ',', not {options.decimal!r}.")
-        require(
-            skipped is None or is_count(skipped, 0), f"The csv skip_rows must be a count of lines, not {skipped!r}."
-        )
-        for name in ("header", "day_first"):
-            require(isinstance(getattr(options, name), bool | None), f"The csv {name} must be true or false.")
-        try:
-            codecs.lookup(options.encoding)
-        except LookupError:
-            raise DistselError(f"There is no encoding {options.encoding!r}; try 'cp1252' or 'utf-16'.") from None
-        return options
-
-
-def is_csv(path: str) -> bool:
-    name = PurePosixPath(path.partition("?")[0].lower())
-    return (
-        name.with_suffix("") if name.suffix in ARROW_CODECS | OTHER_CODECS else name
-    ).suffix in SUFFIXES or name.suffix == ".zip"
+class Layout:
+    file: File
+    encoding: str
+    dialect: Dialect
+    alternatives: list[Dialect]
+    decimal: str | None  # None if the first lines do not tell
+    names: list[str]
+    unnamed: list[str]
+    header_lines: range
+    head: list[list[str]]
+    ends_in_delimiter: bool  # each row does, and the header does not
 
 
 def open_bytes(file: File) -> Any:
@@ -89,92 +65,101 @@ def open_bytes(file: File) -> Any:
 
 def not_text(file: File, encoding: str) -> DistselError:
     return DistselError(
-        f"{file.name} is not {encoding} text; name its encoding, as in csv={{'encoding': 'cp1252'}} "
-        "(--csv encoding=cp1252)."
+        f"{file.name} is not {encoding} text; name its encoding (--csv encoding=...), which is utf-16 for "
+        "Excel's Unicode text and PowerShell, and cp1252 for most other Windows programs."
     )
-
-
-class Row(NamedTuple):
-    cells: list[str]
-    first_line: int  # counted from 0
-    next_line: int
-
-    @property
-    def filled(self) -> list[str]:
-        return [cell.strip() for cell in self.cells if cell.strip()]
-
-
-@dataclass(frozen=True)
-class Layout:
-    delimiter: str
-    decimal: str | None  # None if the first lines do not tell
-    names: list[str]
-    unnamed: list[str]
-    title_lines: int
-    skipped_lines: int  # with the header
-    head: list[list[str]]
 
 
 def _head_lines(file: File, encoding: str) -> list[str]:
     with file.reading(), io.TextIOWrapper(open_bytes(file), encoding, newline="") as text:
         try:
             lines = text.readlines(HEAD_CHARACTERS)
-            while len(lines) < HEAD_ROWS and (line := text.readline()):
-                lines.append(line)
+            lines += itertools.islice(text, max(HEAD_ROWS - len(lines), 0))
         except UnicodeError:
             raise not_text(file, encoding) from None
-    if any("\0" in line for line in lines[:2]):
+    if "\0" in "".join(lines[:2]):
         raise not_text(file, encoding)
     return [line.removeprefix("\ufeff") for line in lines]
 
 
-def _rows(lines: Sequence[str], delimiter: str, skipped: int) -> list[Row]:
-    reader = csv.reader(lines[skipped:], delimiter=delimiter)
-    rows, line = [], skipped
+def _rows(lines: Sequence[str], dialect: Dialect, skipped: int) -> list[Row]:
+    reader = dialect.reader(lines[skipped:])
+    rows = [Row([], range(skipped))]
     for cells in reader:
-        rows.append(Row(cells, line, line := skipped + reader.line_num))
+        rows.append(Row(cells, range(rows[-1].lines.stop, skipped + reader.line_num)))
     return [row for row in rows if row.filled]
 
 
-def _usual_width(rows: Sequence[Row]) -> tuple[int, int]:
-    """The commonest number of fields, and the rows that have it. One field is usual only if nearly every row has it."""
-    widths = collections.Counter(len(row.cells) for row in rows)
-    several = [(width, count) for width, count in widths.most_common() if width > 1]
-    return several[0] if several and several[0][1] * 5 > len(rows) else (1, 0)
+def _usual(rows: Sequence[Row]) -> list[Row]:
+    """The rows with the commonest number of fields past one. None, if so few have it that the file is one column."""
+    widths = collections.Counter(len(row.cells) for row in reversed(rows) if len(row.cells) > 1)
+    usual = [row for width, _ in widths.most_common(1) for row in rows if len(row.cells) == width]
+    return usual if 5 * len(usual) > len(rows) else []
 
 
-def _first_of_table(rows: Sequence[Row]) -> int:
+def _dialect(lines: Sequence[str], options: CsvOptions, skipped: int) -> Dialect:
+    """Spaces, which also part words, separate columns only if they give more even rows, with numbers in each."""
+    sniffed = sniff(lines[skipped:], options)
+    aligned = sniffed._replace(delimiter=" ", aligned=True, quote='"' if options.quote is None else options.quote)
+    usual = _usual(_rows(lines, sniffed, skipped))
+    spaced = _rows(lines, aligned, skipped) if options.delimiter in (None, " ") else []
+    if len(even := _usual(spaced)) > len(usual):
+        has_names = len(spaced[0].cells) > 1 or lines[skipped].startswith('"')
+        if options.delimiter or (has_names and all(row.n_numbers for row in even[1:])):
+            return aligned
+    return sniffed if usual or options.delimiter else sniffed._replace(delimiter=",")
+
+
+def _words_over_numbers(row: Row, below: Sequence[Row], missing: Collection[str] = ()) -> int:
+    """The cells that name their column: words, with nothing but numbers and gaps below."""
+
+    def is_word(cell: str) -> bool:
+        return not (NUMBER.fullmatch(cell) or GAP.fullmatch(cell.strip()) or cell.strip() in missing)
+
+    columns = (
+        [cell for other in below for cell in other.cells[at : at + 1]]
+        for at, own in enumerate(row.cells)
+        if is_word(own)
+    )
+    return sum(not any(map(is_word, column)) and any(map(NUMBER.fullmatch, column)) for column in columns)
+
+
+def _header_at(rows: Sequence[Row]) -> int:
     """Titles and notes fill few cells."""
-    width = _usual_width(rows)[0]
     # NumPy also starts its header with "# ", but then numbers follow.
-    if len(rows) > 2 and rows[0].cells[0].startswith("# ") and not any(map(NUMBER.fullmatch, rows[1].filled)):
-        return 1 + _first_of_table(rows[1:])
-
-    def full(row: Row) -> bool:
-        used = max(len(other.filled) for other in rows[:HEAD_ROWS])
-        return 2 * len(row.filled) > min(used, width) or (
-            width == 2 and len(row.cells) == 2 and bool(row.cells[1].strip())
-        )
-
-    first = next((at for at, row in enumerate(rows) if len(row.cells) == width and full(row)), 0)
-    # A header of the wrong width must not pass for a title, or a row of data would take its place.
-    wrong_width = first and full(rows[first - 1]) and any(map(NUMBER.fullmatch, rows[first].filled))
-    return first - bool(wrong_width)
+    if len(rows) > 2 and rows[0].cells[0].startswith("# ") and not rows[1].n_numbers:
+        return 1 + _header_at(rows[1:])
+    width = len(usual[0].cells) if (usual := _usual(rows)) else 1
+    most = min(max(len(row.filled) for row in rows[:HEAD_ROWS]), width)
+    full = [2 * len(row.filled) > most or (width == 2 and bool("".join(row.cells[1:]).strip())) for row in rows]
+    first = next(
+        (at for at, row in enumerate(rows) if full[at] and row.cells[width - 1 :] and not any(row.cells[width:])), 0
+    )
+    if not first or _words_over_numbers(rows[first], rows[first + 1 : HEAD_ROWS]):
+        return first
+    # A header of another width must not pass for a title, or a row of data would take its place.
+    above = rows[first - 1]
+    one_short = len(above.cells) == width - 1 and above.lines.stop == rows[first].lines.start
+    return first - ((one_short or full[first - 1]) if rows[first].n_numbers else (one_short and full[first - 1]))
 
 
 def _looks_like_data(rows: Sequence[Row]) -> bool:
     """Every cell is a number, or there are numbers and every word comes again further down its column."""
-    cells = [(at, cell.strip()) for at, cell in enumerate(rows[0].cells) if cell.strip()]
-    words = [(at, cell) for at, cell in cells if not NUMBER.fullmatch(cell)]
-    again = [any(row.cells[at : at + 1] == [rows[0].cells[at]] for row in rows[1:]) for at, _ in words]
-    return len(words) < len(cells) and all(again)
+    words = [(at, cell) for at, cell in enumerate(rows[0].cells) if cell.strip() and not NUMBER.fullmatch(cell)]
+    return rows[0].n_numbers > 0 and all(
+        any(row.cells[at : at + 1] == [cell] for row in rows[1:]) for at, cell in words
+    )
 
 
-def _looks_spaced(rows: Sequence[Row]) -> bool:
-    """One column, whose every row is the same count of words, numbers among them."""
-    words = [row.cells[0].split() for row in rows if len(row.cells) == 1]
-    even = len(words) == len(rows) > 1 and len({len(each) for each in words}) == 1
-    return even and len(words[0]) > 1 and all(any(map(NUMBER.fullmatch, each)) for each in words[1:])
+def _check_one_header(file: File, rows: Sequence[Row], missing: Collection[str]) -> None:
+    """Questions or units below the names would turn each column into text."""
+    suspects = rows[: min(len(rows) // 2, 3)]
+    extra = [_words_over_numbers(row, rows[len(suspects) :], missing) > row.n_numbers for row in suspects]
+    if len(rows) > 2 and extra[0]:
+        raise DistselError(
+            f"Below its names, {file.name} seems to have a second header ({few(rows[0].filled, 3)}); skip it with csv="
+            f"{{'header_rows': {[*extra, False].index(False) + 1}}} (--csv header_rows=...), or give 1 if it is data."
+        )
 
 
 def _names(cells: Sequence[str]) -> list[str]:
@@ -185,35 +170,39 @@ def _names(cells: Sequence[str]) -> list[str]:
     return [cell.strip().strip('"') if padded or not cell.strip() else cell for cell in cells]
 
 
+def _fitted(names: Sequence[str], head: Sequence[Sequence[str]], quoted: bool) -> list[str]:
+    """A name for each field, where a delimiter ends only the header or only the rows, or R has left out its labels'."""
+    widths = {len(cells) for cells in head[:HEAD_ROWS]}
+    if widths == {len(names) - 1} and not names[-1]:
+        return list(names[:-1])
+    if widths != {len(names) + 1}:
+        return list(names)
+    if not any(cells[-1].strip() for cells in head):
+        return [*names, ""]
+    are_labels = len({cells[0] for cells in head}) == len(head) and (quoted or len(names) > 1)  # not 1,5 and 2,5
+    return ["", *names] if are_labels else list(names)
+
+
 def _decimal(head: Sequence[Sequence[str]], delimiter: str) -> str | None:
-    seen = {
-        mark: len(
-            {at for row in head for at, cell in enumerate(row) if mark in cell and pattern.fullmatch(cell.strip())}
-        )
-        for mark, pattern in DECIMAL_MARKS.items()
-    }
-    return max(seen, key=seen.__getitem__) if any(seen.values()) else "." if delimiter == "," else None
+    """The mark that more columns show beyond doubt."""
+    cells = {(at, cell.strip()) for row in head for at, cell in enumerate(row)}
+    shown = {mark: len({at for at, cell in cells if sure.fullmatch(cell)}) for mark, sure in DECIMAL_MARKS.items()}
+    if any(shown.values()):
+        return max(shown, key=shown.__getitem__)
+    return "." if delimiter == "," else None
 
 
-def read_layout(file: File, options: CsvOptions) -> Layout:
-    lines, skipped = _head_lines(file, options.encoding), options.skip_rows or 0
-    require(any(line.strip() for line in lines[skipped:]), f"{file.name} holds no table; check the path and skip_rows.")
-    delimiter = options.delimiter
-    if declared := re.fullmatch(r"sep=(.)\s*", lines[skipped]):  # Excel's own hint
-        delimiter, skipped = delimiter or declared[1], skipped + 1
-    with file.reading("check its quotes"):
-        tried = {each: _rows(lines, each, skipped) for each in delimiter or DELIMITERS}
-    delimiter = max(
-        tried, key=lambda each: (_usual_width(tried[each])[1], each == "," and not _usual_width(tried[each])[1])
-    )
-    rows = tried[delimiter]
+def read_layout(file: File, options: CsvOptions, missing: Collection[str]) -> Layout:
+    lines = _head_lines(file, options.encoding)
+    skipped = options.skip_rows or 0
+    if declared := re.fullmatch(r"sep=(.)\s*", "".join(lines[skipped : skipped + 1])):  # Excel's own hint
+        options = replace(options, delimiter=options.delimiter or declared[1])
+        skipped += 1
+    dialect = _dialect([*lines, ""], options, min(skipped, len(lines)))
+    rows = _rows(lines, dialect, skipped)
     require(rows, f"{file.name} holds no table; check the path and skip_rows.")
-    rows = rows[_first_of_table(rows) if options.skip_rows is None and options.header is not False else 0 :]
-
-    require(
-        options.delimiter or not _looks_spaced(rows),
-        f"Spaces seem to separate the columns of {file.name}; pass csv={{'delimiter': ' '}}, or ',' for one column.",
-    )
+    if options.skip_rows is None and options.header is not False:
+        rows = rows[_header_at(rows) :]
     header = options.header
     if header is None:
         header = not options.names or _names(rows[0].cells) == list(options.names)
@@ -222,25 +211,32 @@ def read_layout(file: File, options: CsvOptions) -> Layout:
             f"The first row of {file.name} looks like data, not names; pass csv={{'header': False}}, with 'names' to "
             "name the columns, or csv={'header': True} if those are the names (--csv header=false).",
         )
-    given = options.names or (
-        _names(rows[0].cells) if header else [f"column_{at + 1}" for at in range(len(rows[0].cells))]
-    )
+    if header and options.header_rows is None:
+        _check_one_header(file, rows[1:], missing)
+    headers = rows[: header * (options.header_rows or 1)]
+    head = [row.cells for row in rows[len(headers) :]]
+    start = rows[0].lines.start
+    written = _names(rows[0].cells) if header else [f"column_{at + 1}" for at in range(len(rows[0].cells))]
+    fitted = _fitted(written, head, lines[start].startswith('"'))
+    given = options.names or fitted
     require(
-        len(given) == len(rows[0].cells),
-        f"{file.name} has {len(rows[0].cells)} columns but csv names has {len(given)}; give one for each.",
+        len(given) == len(fitted),
+        f"{file.name} has {len(fitted)} columns but csv names has {len(given)}; give one for each.",
     )
     names = [name or f"column_{at + 1}" for at, name in enumerate(given)]
     repeated = [name for name, count in collections.Counter(names).items() if count > 1]
     require(
         not repeated, f"{file.name} has more than one column named {few(repeated)}; rename them, or pass csv names."
     )
-    head = [row.cells for row in rows[header:]]
     return Layout(
-        delimiter,
-        options.decimal or _decimal(head, delimiter),
-        names,
-        [name for name, written in zip(names, given) if not written],
-        rows[0].first_line,
-        rows[0].next_line if header else rows[0].first_line,
-        head,
+        file=file,
+        encoding=options.encoding,
+        dialect=dialect,
+        alternatives=alternatives(dialect, "".join(lines), options),
+        decimal=options.decimal or _decimal(head, dialect.delimiter),
+        names=names,
+        unnamed=[name for name, own in zip(names, given) if not own],
+        header_lines=range(start, headers[-1].lines.stop if headers else start),
+        head=head,
+        ends_in_delimiter=given == [*written, ""],
     )

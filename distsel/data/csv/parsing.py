@@ -1,151 +1,138 @@
-"""One streaming parse of a CSV file, into typed temporary files."""
+"""One streaming parse of a CSV file, into runs of rows of text."""
 
 from __future__ import annotations
 
-import collections
+import io
+import itertools
 import re
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from ...errors import DistselError, require
-from ..listing import File
-from ..parquet import Footer
-from ..staging import Scratch
-from .cells import Rule, Seen, typed_cells
+from .dialect import Dialect
 from .layout import Layout, not_text, open_bytes
 
 BLOCK_BYTES = 1 << 20
 RUN_ROWS = 1 << 17
 TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+UNESCAPED = r'^[^"]*\\([^"]|\\")*"$'  # what is left of "a \"b\" c" if the backslash is no escape
 
 
-@dataclass(frozen=True)
-class Job:
-    file: File
-    layout: Layout
-    rules: Mapping[str, Rule]  # for the columns to read
-    encoding: str
-    keys: Mapping[str, pa.Scalar]
-    scratch: Scratch
-    run_bytes: int
+class MisquotedError(DistselError):
+    """Another quote or escape may be the file's own."""
 
 
-@dataclass(frozen=True)
-class Parsed:
-    footers: list[Footer]
-    runs: list[dict[str, Seen]]
-    dropped_total: bool
+def _ragged(layout: Layout, number: int | None, n_fields: int, text: str) -> DistselError:
+    return (MisquotedError if '"' in text else DistselError)(
+        f"Row {number} of {layout.file.name} has {n_fields} fields, not {len(layout.names)} ({text[:60]!r}); "
+        "repair it, or set csv delimiter, quote, escape or skip_rows."
+    )
 
 
-def _batches(job: Job) -> Iterator[pa.RecordBatch]:
-    layout, ragged = job.layout, []
+def _aligned_batches(layout: Layout, dialect: Dialect) -> Iterator[pa.RecordBatch]:
+    """Arrow cannot take a run of spaces for one delimiter."""
+    with io.TextIOWrapper(open_bytes(layout.file), layout.encoding, newline="") as lines:
+        rows = enumerate(
+            dialect.reader(itertools.islice(lines, layout.header_lines.stop, None)), layout.header_lines.stop + 1
+        )
+        while batch := dict(itertools.islice(((number, row) for number, row in rows if row), 1000)):
+            for number in (number for number, row in batch.items() if len(row) != len(layout.names)):
+                raise _ragged(layout, number, len(batch[number]), " ".join(batch[number]))
+            yield pa.record_batch(list(map(pa.array, zip(*batch.values()))), layout.names)
+
+
+def _batches(layout: Layout, dialect: Dialect) -> Iterator[pa.RecordBatch]:
+    ragged = []
 
     def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
-        if not row.text.strip(f" \t\x1a{layout.delimiter}"):
-            return "skip"
-        ragged.append(row)
-        return "error"
+        if row.text.strip(f" \t\x1a{dialect.delimiter}"):
+            ragged.append(_ragged(layout, row.number, row.actual_columns, row.text))
+        return "error" if ragged else "skip"
 
-    read = pyarrow.csv.ReadOptions(
-        use_threads=False,
-        block_size=max(BLOCK_BYTES, 2048 * len(layout.names)),
-        skip_rows=layout.skipped_lines,
-        column_names=layout.names,
-        encoding=job.encoding,
+    read = pyarrow.csv.ReadOptions(use_threads=False, skip_rows=layout.header_lines.stop, encoding=layout.encoding)
+    read.column_names = layout.names
+    read.block_size = max(BLOCK_BYTES, 2048 * len(layout.names))
+    parse = pyarrow.csv.ParseOptions(
+        delimiter=dialect.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
     )
-    parse = pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged)
-    convert = pyarrow.csv.ConvertOptions(
-        column_types=dict.fromkeys(layout.names, pa.string()), null_values=[""], strings_can_be_null=True
+    parse.quote_char = dialect.quote or False
+    parse.escape_char = dialect.escape or False
+    texts = dict.fromkeys(layout.names, pa.string())
+    convert = pyarrow.csv.ConvertOptions(column_types=texts, null_values=[""], strings_can_be_null=True)
+    try:
+        yield from (
+            _aligned_batches(layout, dialect)
+            if dialect.aligned
+            else pyarrow.csv.open_csv(open_bytes(layout.file), read, parse, convert)
+        )
+    except (pa.ArrowInvalid, UnicodeError) as error:
+        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+            raise not_text(layout.file, layout.encoding) from None
+        unclosed = MisquotedError(f"Cannot read {layout.file.name} ({error}); check its quotes, or set csv quote.")
+        raise (ragged[0] if ragged else unclosed) from None
+
+
+def check_quotes(table: pa.Table, layout: Layout, dialect: Dialect) -> None:
+    """Stop at a cell that has swallowed rows, or that an escape has cut short, if another dialect may be right."""
+    may_be_unquoted = len(layout.names) > 1 and any(not other.quote for other in layout.alternatives)
+    may_be_escaped = not dialect.escape and any(other.escape for other in layout.alternatives)
+    for cells in itertools.chain.from_iterable(column.chunks for column in table.columns):
+        content = bytes(cells.buffers()[2] or b"")  # a search of all the bytes is far quicker than one of each cell
+        if may_be_unquoted and (b"\n" in content or b"\r" in content):
+            broken = cells.filter(pc.match_substring_regex(cells, "[\r\n]"))
+            if (pc.max(pc.count_substring(broken, dialect.delimiter)).as_py() or 0) >= len(layout.names) - 1:
+                raise MisquotedError
+        if may_be_escaped and b"\\" in content and pc.any(pc.match_substring_regex(cells, UNESCAPED)).as_py():
+            raise MisquotedError
+
+
+def _without(table: pa.Table, cells: list[str]) -> pa.Table:
+    """Without the rows that hold just these cells."""
+    same = pa.scalar(True)
+    for cell, column in zip(cells, table.columns):
+        same = pc.and_(same, pc.equal(pc.utf8_trim(column, " \t\u00a0\ufeff").fill_null(""), cell.strip()))
+        if not pc.any(same).as_py():
+            return table
+    return table.filter(pc.invert(same))
+
+
+def _of_data(batches: list[pa.RecordBatch], layout: Layout) -> pa.Table:
+    table = _without(pa.Table.from_batches(batches), [""] * len(layout.names))
+    if len(layout.names) > 1 and layout.header_lines:  # files that were joined end to end repeat their header
+        table = _without(table, ["" if name in layout.unnamed else name for name in layout.names])
+    require(
+        not layout.ends_in_delimiter or table.columns[-1].null_count == len(table),
+        f"The header of {layout.file.name} has one name too few; pass them all in csv names, with header=True.",
     )
-    with job.file.reading("check its quotes, and csv delimiter and skip_rows"):
-        try:
-            yield from pyarrow.csv.open_csv(open_bytes(job.file), read, parse, convert) if layout.head else ()
-        except (pa.ArrowInvalid, UnicodeError) as error:
-            for row in ragged:
-                raise DistselError(
-                    f"Row {row.number} of {job.file.name} has {row.actual_columns} fields, not {row.expected_columns} "
-                    f"({row.text[:60]!r}); repair it, or set csv delimiter or skip_rows."
-                ) from None
-            raise (
-                not_text(job.file, job.encoding) if isinstance(error, UnicodeError) or "UTF8" in str(error) else error
-            ) from None
+    return table
 
 
-def _runs(job: Job) -> Iterator[tuple[pa.Table, bool]]:
+def runs_of(layout: Layout, dialect: Dialect, run_bytes: int) -> Iterator[tuple[pa.Table, bool]]:
     """Runs of rows, each with whether it is the last."""
     waiting: list[pa.RecordBatch] = []
     n_rows = n_bytes = 0
-    for batch in _batches(job):
-        if n_rows >= RUN_ROWS or n_bytes >= job.run_bytes:
-            yield pa.Table.from_batches(waiting), False
-            waiting, n_rows, n_bytes = [], 0, 0
-        waiting.append(batch)
-        n_rows, n_bytes = n_rows + batch.num_rows, n_bytes + batch.get_total_buffer_size()
+    with layout.file.reading("check its quotes, and csv delimiter and skip_rows"):
+        for batch in _batches(layout, dialect) if layout.head else ():
+            if n_rows >= RUN_ROWS or n_bytes >= run_bytes:
+                yield _of_data(waiting, layout), False
+                waiting, n_rows, n_bytes = [], 0, 0
+            waiting.append(batch)
+            n_rows += batch.num_rows
+            n_bytes += batch.get_total_buffer_size()
     if waiting:
-        yield pa.Table.from_batches(waiting), True
+        yield _of_data(waiting, layout), True
 
 
-def _without_empty_rows(table: pa.Table) -> pa.Table:
-    empty = None
-    for cells in table.columns:
-        blank = pc.equal(pc.utf8_trim_whitespace(cells), "").fill_null(True)
-        empty = blank if empty is None else pc.and_(empty, blank)
-        if not pc.any(empty).as_py():
-            return table
-    return table.filter(pc.invert(empty))
-
-
-def _without_headers(table: pa.Table, layout: Layout) -> pa.Table:
-    """Files that were joined end to end repeat their header."""
-    if len(layout.names) < 2 or layout.skipped_lines == layout.title_lines:
-        return table
-    header = pa.scalar(True)
-    for name, cells in zip(layout.names, table.columns):
-        written = "" if name in layout.unnamed else name.strip()
-        header = pc.and_(header, pc.equal(pc.utf8_trim(cells, " \ufeff").fill_null(""), written))
-        if not pc.any(header).as_py():
-            return table
-    return table.filter(pc.invert(header))
-
-
-def _ends_in_total(table: pa.Table, job: Job) -> bool:
+def ends_in_total(table: pa.Table, layout: Layout) -> bool:
     """A spreadsheet's last row of sums: "Total", then nothing but numbers."""
-    last = [cell for cell in table.slice(len(table) - 1).to_pylist()[0].values() if cell and cell.strip()]
-    require(
-        not (last[-1].endswith("\n") and job.layout.delimiter in last[-1]),
-        f"A quote in {job.file.name} is never closed, in the cell that starts {last[-1][:40]!r}; close or remove it.",
-    )
-    first_cells = table.column(0)[:-1]
-    is_a_level = pc.any(pc.equal(first_cells, last[0])).as_py()
-    return (
-        bool(TOTAL.fullmatch(last[0].strip()))
-        and not is_a_level
-        and not any(cell.strip()[0].isalpha() for cell in last[1:])
-    )
-
-
-def _stage(table: pa.Table, job: Job) -> tuple[Footer, dict[str, Seen]]:
-    typed = {name: typed_cells(table[name], rule) for name, rule in job.rules.items()}
-    staged = pa.table({name: values for name, (values, _) in typed.items()})
-    return job.scratch.write(staged, job.file.name, job.keys), {name: seen for name, (_, seen) in typed.items()}
-
-
-def parse(job: Job) -> Parsed:
-    done, total = [], False
-    pending: collections.deque[Future[tuple[Footer, dict[str, Seen]]]] = collections.deque()
-    # Quoted line breaks make parsing sequential, but the typing of one run can overlap the parsing of the next.
-    with ThreadPoolExecutor(2) as typists:
-        for table, last in _runs(job):
-            table = _without_headers(_without_empty_rows(table), job.layout)
-            total = last and len(table) > 0 and _ends_in_total(table, job)
-            if len(table) > total:
-                pending.append(typists.submit(_stage, table.slice(0, len(table) - total), job))
-            while len(pending) > 2:
-                done.append(pending.popleft().result())
-        done += [future.result() for future in pending]
-    return Parsed([footer for footer, _ in done], [seen for _, seen in done], total)
+    last = [cell for cell in table.slice(len(table) - 1).to_pylist()[0].values() if cell and cell.strip()] or ["-"]
+    if last[-1].endswith("\n") and layout.dialect.delimiter in last[-1]:
+        raise DistselError(
+            f"A quote in {layout.file.name} is never closed, at {last[-1][:40]!r}; close it, or set csv quote."
+        )
+    is_a_level = pc.any(pc.equal(table.column(0)[:-1], last[0])).as_py()
+    only_numbers = not any(cell.strip()[0].isalpha() for cell in last[1:])
+    return bool(TOTAL.fullmatch(last[0].strip())) and only_numbers and not is_a_level
