@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import sys
+import multiprocessing
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -28,6 +28,7 @@ from .cache import Cache, digest
 from .cluster import local_client
 from .graph import shared, task, thread_pools
 from .preflight import check_cluster, connected
+from .process import active_client, enclosing_worker, is_forked, is_inherited, seceded, task_pool
 from .progress import stage
 from .watch import cancelled_on_failure, results_of
 
@@ -137,7 +138,10 @@ class Runner:
         counted = {step.key for step in steps or outputs}
         callback = Callback(posttask=lambda key, *_: advance() if key in counted else None)
         # dask.compute would import distributed to look for a client, which takes longer than a small job.
-        get = dask.threaded.get if len(counted) > 1 else dask.local.get_sync
+        get = dask.local.get_sync
+        # In a forked child, OpenMP hangs on the thread that used it in the parent.
+        if min(len(counted), self.threads) > 1 or is_forked():
+            get = partial(dask.threaded.get, pool=task_pool(self.threads))
         graph = HighLevelGraph.merge(*(output.dask for output in outputs))
         # Tasks already fill the cores; BLAS threads on top of them would only fight.
         with thread_pools().select(user_api="blas").limit(limits=max(1, self.threads // len(counted))):
@@ -148,12 +152,6 @@ class Runner:
     ) -> list[Any]:
         with _large_graphs_allowed():
             return results_of(self.client, outputs, [task(_done, step) for step in steps], advance, self.timeout)
-
-
-def _active_client() -> Any:
-    distributed = sys.modules.get("distributed")
-    with contextlib.suppress(ValueError):
-        return distributed and distributed.default_client()
 
 
 def _bytes(limit: int | str | None) -> int | None:
@@ -168,6 +166,18 @@ def _per_thread(limit: int, threads: int) -> int:
     return max(int(0.75 * limit - PROCESS_BYTES) // threads, 24 << 20)
 
 
+def _local_runner(limit: int | None, options: Options) -> Runner:
+    import psutil
+
+    threads = dask.config.get("num_workers", None) or dask.system.CPU_COUNT
+    sharing = threads
+    if worker := enclosing_worker():  # its other threads have tasks of their own
+        threads, sharing = 1, worker.state.nthreads
+        limit = limit or worker.memory_manager.memory_limit
+    room = _per_thread(limit or psutil.virtual_memory().total, sharing)
+    return Runner(None, threads, room, options.progress, options.timeout)
+
+
 @contextlib.contextmanager
 def open_runner(data: Any, options: Options) -> Iterator[Runner]:
     limit = _bytes(options.memory_limit)
@@ -175,25 +185,26 @@ def open_runner(data: Any, options: Options) -> Iterator[Runner]:
         not options.workers or not limit or limit >= PROCESS_BYTES,
         f"memory_limit={options.memory_limit!r} is less than the libraries take; give each worker 400MB or more.",
     )
+    require(
+        not options.workers or not multiprocessing.current_process().daemon,
+        "A worker of a pool or a cluster cannot start processes of its own; leave workers out.",
+    )
+    require(
+        not is_inherited(options.client),
+        "A Dask client does not work in a forked child; pass its scheduler's address as client.",
+    )
     with contextlib.ExitStack() as stack:
         client = stack.enter_context(local_client(options.workers, limit)) if options.workers else options.client
         client = (
             stack.enter_context(connected(client, options.timeout))
             if isinstance(client, str)
-            else client or _active_client()
+            else client or active_client()
         )
         if client is None:
-            import psutil
-
-            threads = dask.config.get("num_workers", None) or dask.system.CPU_COUNT
-            yield Runner(
-                None,
-                threads,
-                _per_thread(limit or psutil.virtual_memory().total, threads),
-                options.progress,
-                options.timeout,
-            )
+            yield _local_runner(limit, options)
             return
+        if enclosing_worker():
+            stack.enter_context(seceded())
         if not options.workers:
             check_cluster(client, data, options)
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
