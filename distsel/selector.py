@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 import os
+import warnings
 from dataclasses import fields
 from typing import Any
 
@@ -14,7 +15,8 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from .api import select
-from .errors import require
+from .engine.study import open_study
+from .errors import few, require
 from .options import Options
 
 KEYWORDS = {keyword.name: keyword.default for keyword in fields(Options)}
@@ -31,15 +33,56 @@ def _is_location(data: Any) -> bool:
     )
 
 
-def _with_target(frame: Any, y: Any) -> Any:
+def _as_frame(X: Any, estimator: Any) -> Any:
+    if _is_frame(X) or _is_location(X):
+        return X
+    array = check_array(X, ensure_all_finite=False, ensure_min_samples=2, estimator=estimator)
+    return pd.DataFrame(array, copy=False).add_prefix("x")
+
+
+def _with_target(frame: Any, y: Any, name: str) -> Any:
+    require(not _is_location(frame), "With a path, y must be the name of the target's column.")
     if not isinstance(frame, pd.DataFrame) and hasattr(frame, "assign"):
         require(hasattr(y, "dask"), "With a Dask frame, y must be a Dask series or the name of the target's column.")
-        return frame.assign(**{GIVEN_TARGET: y})
+        return frame.assign(**{name: y})
     values = y.array if isinstance(y, pd.Series) else pd.Series(column_or_1d(y, warn=True)).infer_objects().array
     require(
         len(values) == len(frame), f"X has {len(frame):,} rows but y has {len(values):,}; pass one target for each row."
     )
-    return (frame if isinstance(frame, pd.DataFrame) else frame.to_pandas()).assign(**{GIVEN_TARGET: values})
+    return (frame if isinstance(frame, pd.DataFrame) else frame.to_pandas()).assign(**{name: values})
+
+
+def _order_warnings(X: Any, y: Any, whose: str) -> list[str]:
+    if not isinstance(X, pd.DataFrame) or not isinstance(y, pd.Series | pd.DataFrame) or X.index.equals(y.index):
+        return []
+    if not (X.index.isin(y.index).all() and y.index.isin(X.index).all()):
+        return []
+    return [
+        f"{whose} have the same index in a different order, and their rows were matched by position, as in "
+        "scikit-learn. To match them by index, pass y.loc[X.index]."
+    ]
+
+
+def _is_pair(validation: Any) -> bool:
+    return isinstance(validation, tuple) and len(validation) == 2 and not _is_location(list(validation))
+
+
+def _target_in_validation(X: Any, y: Any, options: dict[str, Any]) -> str:
+    """The validation data's column for y: the one named in target, or as y is, or else the only one that X lacks."""
+    inputs = set(map(str, getattr(X, "column_names", X.columns)))
+    if options["target"] and options["target"] not in inputs:
+        return str(options["target"])
+    reading = {name: options[name] for name in ("client", "timeout", "cache", "storage_options", "csv")}
+    with open_study(options["validation"], Options.of(**reading)) as study:
+        extra = [name for name in study.candidates if name not in inputs]
+    if (name := str(getattr(y, "name", None))) in extra:
+        return name
+    require(
+        len(extra) == 1,
+        f"Cannot tell which column of the validation data is y: X lacks {few(extra) or 'none of them'}; "
+        "name it in target, or pass validation=(X, y).",
+    )
+    return extra[0]
 
 
 class Selector(TransformerMixin, BaseEstimator):
@@ -93,17 +136,23 @@ class Selector(TransformerMixin, BaseEstimator):
             y is not None or options["target"] or not self.__sklearn_tags__().target_tags.required,
             "Selector requires y to be passed, but the target y is None; pass it, or name its column in target.",
         )
-        require(y is None or not _is_location(X), "With a path, y must be the name of the target's column.")
         self.__dict__.pop("feature_names_in_", None)
-        if not _is_frame(X) and not _is_location(X):
-            array = check_array(X, ensure_all_finite=False, ensure_min_samples=2, estimator=self)
-            X = pd.DataFrame(array, copy=False).add_prefix("x")
-            self._has_names = False
-        else:
-            self._has_names = not isinstance(X, pd.DataFrame) or all(isinstance(name, str) for name in X.columns)
+        self._has_names = _is_frame(X) or _is_location(X)
+        if isinstance(X, pd.DataFrame):
+            self._has_names = all(isinstance(name, str) for name in X.columns)
+        X, validation = _as_frame(X, self), options["validation"]
+        doubts = _order_warnings(X, y, "X and y")
         if y is not None:
-            X, options["target"] = _with_target(X, y), GIVEN_TARGET
+            by_name = validation is not None and not _is_pair(validation) and not _is_location(X)
+            options["target"] = _target_in_validation(X, y, options) if by_name else GIVEN_TARGET
+            X = _with_target(X, y, options["target"])
+        if _is_pair(validation):
+            doubts += _order_warnings(validation[0], validation[1], "The validation data's X and y")
+            options["validation"] = _with_target(_as_frame(validation[0], self), validation[1], options["target"])
+        for doubt in doubts:  # in a pipeline, nobody reads the result
+            warnings.warn(doubt, UserWarning, stacklevel=2)
         self.result_ = select(X, recipe=self.recipe, k=self.k, **options)
+        self.result_.warnings.extend(doubts)
         self._inputs = [name for name in self.result_.facts["input"]["columns"] if name != options["target"]]
         self.n_features_in_ = len(self._inputs)
         if self._has_names:

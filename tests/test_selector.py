@@ -48,7 +48,37 @@ def test_an_array_gives_an_array_or_what_set_output_asks(X, y):
 
 def test_the_target_is_matched_by_position(X, y):
     relabelled = y.set_axis(y.index[::-1])
-    assert list(ds.Selector(recipe="screen", k=2).fit(X, relabelled).get_feature_names_out()) == ["b", "d"]
+    with pytest.warns(UserWarning, match="same index in a different order") as caught:
+        selector = ds.Selector(recipe="screen", k=2).fit(X, relabelled)
+    assert list(selector.get_feature_names_out()) == ["b", "d"]
+    assert str(caught[0].message) in selector.result_.warnings
+
+
+def test_an_index_that_was_reset_gives_no_warning(X, y):
+    assert ds.Selector(recipe="screen", k=2).fit(X, y.reset_index(drop=True)).result_.warnings == []
+
+
+@pytest.mark.parametrize("kind", ["frame", "path", "unnamed", "pair", "arrays"])
+def test_validation_data_is_what_scores(X, write_parquet, kind):
+    y = (X["b"] + X["c"] ** 3).rename("price")
+    train, test = X[:200], X[200:]
+    both = test.assign(price=y)
+    arguments, validation = {
+        "frame": ((train, y[:200]), both.assign(note="unused")),
+        "path": ((train, y[:200]), write_parquet(both)),
+        "unnamed": ((train, y.to_numpy()[:200]), both),
+        "pair": ((train, y[:200]), (test, y[200:])),
+        "arrays": ((train.to_numpy(), y.to_numpy()[:200]), (test.to_numpy(), y.to_numpy()[200:])),
+    }[kind]
+    selector = ds.Selector([ds.KeepBest("mse", k=1)], validation=validation).fit(*arguments)
+    errors = [np.polyval(np.polyfit(train[name], y[:200], 1), test[name]) - y[200:] for name in X]
+    assert list(selector.result_.table["mse"]) == pytest.approx(np.square(errors).mean(axis=1))
+    assert list(selector.get_support(indices=True)) == [2]
+
+
+def test_validation_data_without_the_target_is_refused(X, y):
+    with pytest.raises(ds.DistselError, match="which column of the validation data is y"):
+        ds.Selector("screen", validation=X).fit(X, y)
 
 
 def test_a_pipeline_passes_on_the_selected_columns(X, y):
