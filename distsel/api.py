@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from .engine.study import open_study
+from .engine.study import Study, open_study
 from .errors import require
 from .options import Options, as_names
 from .results.applying import write_selected
 from .results.diff import diff
 from .results.selection import Selection, load
 from .steps import learning, linear, tables
+from .steps.base import Step
 from .steps.boosted import BoostedTrees
 from .steps.derive import DateParts, MissingIndicators, OneHot
 from .steps.filters import DropConstant, DropDates, DropDuplicates, DropIdentifiers, DropLowVariance, DropMissing
 from .steps.forecast import forecast
+from .steps.implied import with_implied_task
 from .steps.importance import FromModel, Permutation
 from .steps.jobs import is_job_file, with_job
 from .steps.lasso import Lasso
@@ -30,6 +33,18 @@ from .steps.running import run_recipe
 from .steps.searches import Recursive, Sequential
 from .steps.tables import Score
 from .steps.warnings import Warn
+
+
+@contextlib.contextmanager
+def _supervised_study(
+    data: Any, options: Options, steps: Sequence[Step] = (), estimator: Any = None, dry: bool = False
+) -> Iterator[Study]:
+    """A study whose task suits the steps and the estimator, and which has warned of any doubt about its target."""
+    with open_study(data, with_implied_task(options, steps, estimator), dry=dry) as study:
+        if study.plan.target and not dry:
+            for warning in study.plan.target.warnings:
+                study.warn(warning)
+        yield study
 
 
 def _selection_call(data: Any, keywords: dict[str, Any]) -> tuple[Any, Recipe, Options]:
@@ -50,7 +65,7 @@ def select(
     at most once more; "auto" draws a sample of `max_rows`, on which boosted trees choose.
     """
     data, chosen, keywords = _selection_call(data, options | {"target": target, "recipe": recipe, "k": k})
-    with open_study(data, keywords) as study:
+    with _supervised_study(data, keywords, chosen.steps) as study:
         return run_recipe(study, chosen)
 
 
@@ -63,7 +78,7 @@ def dry_run(
     the reading that confirms closely correlated pairs.
     """
     data, chosen, keywords = _selection_call(data, options | {"target": target, "recipe": recipe, "k": k})
-    with open_study(data, keywords, dry=True) as study:
+    with _supervised_study(data, keywords, chosen.steps, dry=True) as study:
         return forecast(study, chosen)
 
 
@@ -98,7 +113,7 @@ def score(
     With an `estimator`, `model_score` is its held-out score on each column alone, on a sample of `max_rows`.
     """
     step = Score(metrics)
-    with open_study(data, Options.of(target=target, **options)) as study:
+    with _supervised_study(data, Options.of(target=target, **options), [step], estimator) as study:
         return tables.score(study, step, estimator)
 
 
@@ -126,9 +141,10 @@ def permutation_importance(
     One pass draws a sample of `max_rows`. A fitted model is never refitted, and gets the columns as they are,
     gaps included; any other is fitted within each fold, and scored on the held-out rows.
     """
-    with open_study(data, Options.of(target=target, **options)) as study:
+    with _supervised_study(data, Options.of(target=target, **options), estimator=model) as study:
         names = study.supported(study.candidates)
-        return learning.permutation_importance(study, model, names, n_repeats, feature_groups or {}, refit=False)
+        table = learning.permutation_importance(study, model, names, n_repeats, feature_groups or {}, refit=False)
+        return tables.described(study, table)
 
 
 def compare(
@@ -139,8 +155,8 @@ def compare(
     One pass draws a sample of `max_rows`. The default estimator is boosted trees, which take gaps as they are.
     Subsets that were chosen on these rows score too well here; pass `validation` for a fair figure.
     """
-    with open_study(data, Options.of(target=target, **options)) as study:
-        return learning.compare(study, subsets, estimator)
+    with _supervised_study(data, Options.of(target=target, **options), estimator=estimator) as study:
+        return tables.described(study, learning.compare(study, subsets, estimator))
 
 
 def apply(

@@ -119,4 +119,6 @@ def test_real_files_get_none(shared_data, file, target):
 def test_bundled_and_generated_tables_get_none(name):
     case = CASES[name]
     x, y = case.split(0)[0] if case.rows else case.make()
-    assert warnings_of(x.assign(y=y)) == []
+    # Numbered classes would be taken as a number, which is a warning.
+    task = "classification" if len(np.unique(y)) <= 10 else None
+    assert warnings_of(x.assign(y=y), task=task) == []

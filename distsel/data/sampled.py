@@ -66,12 +66,12 @@ def draw(
 
 
 def _y(target: Target, batch: Batch, label: np.ndarray) -> np.ndarray:
-    return batch.columns([target.name])[target.name].values.astype(float) if target.regression else label.astype(int)
+    if target.regression:
+        return batch.columns([target.name])[target.name].values.astype(float)
+    return pd.Index(target.modelled).get_indexer(label)
 
 
-def _series(array: pa.ChunkedArray, field: Field, as_written: bool) -> pd.Series:
-    if field.spelling and as_written:
-        return pc.if_else(array, field.spelling[1], field.spelling[0]).to_pandas().astype("category")
+def _series(array: pa.ChunkedArray, field: Field) -> pd.Series:
     if pa.types.is_null(field.type) or (field.kind == "boolean" and array.null_count):
         array = array.cast(pa.float32())
     if pa.types.is_time(field.type):
@@ -80,11 +80,10 @@ def _series(array: pa.ChunkedArray, field: Field, as_written: bool) -> pd.Series
     return series.astype("category") if field.kind == "categorical" else series
 
 
-def assemble(*parts: list[Drawn], plan: Plan, as_written: bool) -> Sample:
+def assemble(*parts: list[Drawn], plan: Plan) -> Sample:
     tables, y, part = zip(*(drawn for some in parts for drawn in some))
     table = pa.concat_tables(tables)
     columns = {
-        name: _series(array, plan.catalog.fields[name], as_written)
-        for name, array in zip(table.column_names, table.columns)
+        name: _series(array, plan.catalog.fields[name]) for name, array in zip(table.column_names, table.columns)
     }
     return Sample(pd.DataFrame(columns, copy=False), np.concatenate(y), np.concatenate(part), plan.folds.splits)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.delayed import Delayed
 
+from ..data.target import unscored_classes
 from ..stats.models import pitfalls
 from ..stats.models.boosting import Binned, learner_name
 from ..stats.models.elimination import Eliminator, Path
@@ -37,6 +38,13 @@ def _binned(sample: Sample, method: str, regression: bool, seed: int) -> tuple[B
     own = sample.y if method != "validation" else sample.y[sample.part != sample.part[-1]]
     seen = pitfalls.repeated_rows(sample, seed), pitfalls.drift(own, n_classes)
     return Binned.of(sample), Overview(nest(sample, method, regression), learner_name(), *seen)
+
+
+def _as_classes(sample: Sample) -> Sample:
+    _, label, counts = np.unique(sample.y, return_inverse=True, return_counts=True)
+    rows = ~np.isin(label, unscored_classes(counts))
+    codes = np.unique(label[rows], return_inverse=True)[1]
+    return Sample(sample.frame[rows], codes, sample.part[rows], sample.splits)
 
 
 def _overview(held: tuple[Binned, Overview]) -> Overview:
@@ -74,17 +82,22 @@ def sample_size(study: Study, n_columns: int) -> int:
 
 
 class Eliminations:
-    def __init__(self, study: Study, names: Sequence[str]) -> None:
+    """The `scorer` decides whether the target is read as a number or as classes."""
+
+    def __init__(self, study: Study, names: Sequence[str], scorer: Scorer) -> None:
         self.runner, target, seed = study.runner, study.target, study.options.random_state
         size = sample_size(study, len(names))
         check_sample(self.runner, min(size, int(target.counts.sum())), len(names), CELL_BYTES)
-        given = {"method": study.plan.folds.method, "regression": target.regression, "seed": seed}
-        self._held = self.runner.hold("Binning the sample", task(_binned, study.sample(names, size), **given))
+        sample, n_classes = study.sample(names, size), len(target.modelled)
+        if target.regression and not scorer.regression:
+            sample, n_classes = task(_as_classes, sample), target.n_labels
+        given = {"method": study.plan.folds.method, "regression": scorer.regression, "seed": seed}
+        self._held = self.runner.hold("Binning the sample", task(_binned, sample, **given))
         self.overview: Overview = self.runner.run("Surveying the sample", [task(_overview, self._held)])[0]
         forced = [index for index, name in enumerate(names) if name in study.options.keep]
-        scoring = study.options.scoring  # a function cannot be told from another, so its fits are not kept
-        self._key = None if callable(scoring) else [names, scoring, forced, self.overview.learner]
-        self.eliminator = Eliminator(len(target.classes), Scorer(scoring, target.regression), seed, forced)
+        scoring = scorer.scoring  # a function cannot be told from another, so its fits are not kept
+        self._key = None if callable(scoring) else [names, scoring, n_classes, forced, self.overview.learner]
+        self.eliminator = Eliminator(n_classes, scorer, seed, forced)
 
     def _task(self, method: Any, **job: Any) -> Delayed:
         key = self._key and [self._key, method.__name__, job]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -14,7 +13,7 @@ from dask.delayed import Delayed
 from ..data.plan import Plan
 from ..data.reading import Block
 from ..data.sampled import assemble, draw, quotas
-from ..errors import DistselError, require
+from ..errors import require
 from ..stats.findings import NAMED_LEVELS
 from ..stats.models.sample import Form, Inputs, Sample
 from .graph import fitting, shared, task
@@ -45,10 +44,6 @@ def _widths(sample: Sample) -> int:
     return sum(min(count, NAMED_LEVELS) for count in levels)
 
 
-def _with_classes(sample: Sample, classes: list[Any]) -> Sample:
-    return dataclasses.replace(sample, y=np.asarray(classes)[sample.y])
-
-
 def drawn(
     runner: Runner,
     plan: Plan,
@@ -65,13 +60,16 @@ def drawn(
     for blocks in filter(None, datasets):
         strata = np.array([block.strata for block in blocks]).sum(axis=0)[:-1]
         at_once = columns_at_once(plan, blocks[0].n_rows, blocks[:1])
-        counts = quotas(strata, size, max(floor, 1))
+        counts = quotas(strata, size, max(floor, 1)).copy()
+        counts[list(target.unscored)] = 0
         call = partial(draw, names=list(names), strata=strata, counts=counts, at_once=at_once)
         steps += runner.reads(call, plan, shared_out(blocks, len(names), runner.threads), names, kept_in="samples")
-    sample = task(assemble, *steps, plan=plan.narrowed(names), as_written=for_fitted_model)
-    if for_fitted_model and not target.regression:
-        sample = task(_with_classes, sample, classes=target.classes)
+    sample = task(assemble, *steps, plan=plan.narrowed(names))
     return runner.hold("Sampling rows", sample, steps)
+
+
+def _fitting(method: Callable[..., Any], *nodes: Delayed, **values: Any) -> Delayed:
+    return task(fitting, *nodes, method=method, alone=False, **values)
 
 
 class Models:
@@ -79,7 +77,8 @@ class Models:
 
     def __init__(self, runner: Runner, plan: Plan, sample: Delayed, names: Sequence[str], n_rows: int) -> None:
         self.runner, self.plan, self.sample, self.names, self.n_rows = runner, plan, sample, list(names), n_rows
-        self._inputs: dict[Form, Delayed] = {}
+        self._encoded: dict[tuple[Form, bool], Delayed] = {}
+        self._stored: tuple[Learner, Delayed] | None = None
         self._splits: list[int] = []
 
     @property
@@ -95,57 +94,68 @@ class Models:
         place = {name: index for index, name in enumerate(self.names)}
         return [place[name] for name in names]
 
-    def inputs(self, form: Form) -> Delayed:
-        if form not in self._inputs:
-            check_sample(self.runner, self.n_rows, self.runner.run("Surveying levels", [task(_widths, self.sample)])[0])
-            categories = [name for name in self.names if self.plan.catalog.fields[name].declared]
-            self._inputs[form] = self.runner.hold(
-                "Encoding the sample", task(Inputs.of, self.sample, form=form, categories=categories)
+    def _check_room(self) -> None:
+        check_sample(self.runner, self.n_rows, self.runner.run("Surveying levels", [task(_widths, self.sample)])[0])
+
+    def encoded(self, form: Form, scale_flags: bool = False) -> Delayed:
+        if (form, scale_flags) not in self._encoded:
+            self._check_room()
+            node = task(Inputs.encoded, self.sample, form=form, scale_flags=scale_flags)
+            self._encoded[form, scale_flags] = self.runner.hold("Encoding the sample", node)
+        return self._encoded[form, scale_flags]
+
+    def inputs(self, learner: Learner) -> Delayed:
+        if learner.form != "raw":
+            return self.encoded(learner.form, learner.scale_flags)
+        if self._stored is None or self._stored[0] is not learner:
+            self._check_room()
+            fields = {name: self.plan.catalog.fields[name] for name in self.names}
+            node = _fitting(
+                learner.on_one_thread().stored_inputs,
+                self.sample,
+                categories=[name for name, field in fields.items() if field.declared],
+                spellings={name: field.spelling for name, field in fields.items() if field.spelling},
             )
-        return self._inputs[form]
+            self._stored = learner, self.runner.hold("Preparing the sample", node)
+        return self._stored[1]
 
-    def node(self, form: Form, method: Callable[..., Any], *nodes: Delayed, **values: Any) -> Delayed:
-        return task(fitting, self.inputs(form), *nodes, method=method, alone=False, **values)
+    def _is_alone(self, jobs: Sequence[Any]) -> bool:
+        return len(jobs) == 1 and self.runner.client is None and self.runner.threads > 1
 
-    def each(self, label: str, form: Form, method: Callable[..., Any], jobs: Sequence[dict[str, Any]]) -> list[Any]:
+    def each(
+        self, label: str, inputs: Delayed, method: Callable[..., Any], jobs: Sequence[dict[str, Any]]
+    ) -> list[Any]:
         """Call `method(inputs, **job)` for each job, as tasks."""
-        alone = len(jobs) == 1 and self.runner.client is None
-        return self.runner.run(
-            label, [task(fitting, self.inputs(form), method=method, alone=alone, **job) for job in jobs]
-        )
+        alone = self._is_alone(jobs)
+        return self.runner.run(label, [task(fitting, inputs, method=method, alone=alone, **job) for job in jobs])
+
+    def fits(self, label: str, learner: Learner, method: str, jobs: Sequence[dict[str, Any]]) -> list[Any]:
+        """The same for a method of the learner, whose estimator leaves the other cores to any other tasks."""
+        limited = learner if self._is_alone(jobs) else learner.on_one_thread()
+        return self.each(label, self.inputs(learner), getattr(limited, method), jobs)
 
     def trials(self, label: str, learner: Learner, subsets: Sequence[Sequence[int]]) -> list[list[Trial]]:
-        """Fit and score each subset on each split. If every fit fails, stop with the estimator's own message."""
+        """Fit and score each subset on each split."""
         jobs = [(sorted(subset), split) for subset in subsets for split in self.splits]
         batches = even_chunks(jobs, max(4 * self.runner.threads, math.ceil(len(jobs) / 200)))
-        done = [
-            trial
-            for some in self.each(label, learner.form, learner.trials, [{"jobs": batch} for batch in batches])
-            for trial in some
-        ]
-        if all(trial.failure for trial in done):
-            raise DistselError(f"{type(learner.estimator).__name__} failed on every fit: {done[0].failure}")
+        by_batch = self.fits(label, learner, "trials", [{"jobs": batch} for batch in batches])
+        done = [trial for some in by_batch for trial in some]
         return [done[at : at + len(self.splits)] for at in range(0, len(done), len(self.splits))]
 
     def losses(
-        self, learner: Learner, features: Sequence[int], shuffled: Sequence[Sequence[int]], n_repeats: int, fitted: bool
+        self, learner: Learner, features: Sequence[int], shuffled: Sequence[Sequence[int]], n_repeats: int
     ) -> np.ndarray:
         """Sets of features × (splits × repeats). A model that is not fitted is fitted on each split's training rows."""
-        splits: Sequence[int | None] = (
-            self.splits if not fitted else [0] if self.plan.folds.method == "validation" else [None]
-        )
-        batches = even_chunks(shuffled, math.ceil(self.runner.threads * (1 if fitted else 2) / len(splits)))
-        outputs = []
-        for split in splits:
-            model = (
-                shared(learner.estimator)
-                if fitted
-                else self.node(learner.form, learner.fitted, features=features, split=split)
-            )
-            given = {"features": features, "split": split, "n_repeats": n_repeats}
-            outputs += [
-                self.node(learner.form, learner.without_estimator().losses, model, shuffled=batch, **given)
-                for batch in batches
-            ]
+        learner = learner.on_one_thread()
+        inputs = self.inputs(learner)
+        models: dict[int | None, Delayed]
+        if learner.is_fitted:
+            models = {0 if self.plan.folds.method == "validation" else None: shared(learner.estimator)}
+        else:
+            models = {split: _fitting(learner.fitted, inputs, features=features, split=split) for split in self.splits}
+        n_tasks = self.runner.threads * (1 if learner.is_fitted else 2)
+        batches = even_chunks(shuffled, math.ceil(n_tasks / len(models)))
+        shuffle = partial(_fitting, learner.without_estimator().losses, inputs, features=features, n_repeats=n_repeats)
+        outputs = [shuffle(model, split=split, shuffled=batch) for split, model in models.items() for batch in batches]
         done = self.runner.run("Shuffling columns", outputs)
         return np.hstack([np.vstack(done[at : at + len(batches)]) for at in range(0, len(done), len(batches))])

@@ -17,17 +17,18 @@ from ..errors import require
 from ..options import Options
 from ..stats.dependence import group_inflation
 from ..stats.findings import finish
-from ..stats.levels import FINE_BINS
 from ..stats.rows import Rows
 from ..stats.sampling import spread_sample
 from ..stats.summary import Need, Setting, Summary
 from .graph import merged
+from .groups import any_repeat
 from .runner import Runner
 from .sizing import shared_out
 from .summaries import Summaries, merge_summaries, summarise_rows
 
 GLIMPSE_ROWS = 2000
 PAIRED_ROWS = 50_000
+SURELY_REPEATS = 0.96  # distinct values per row: five standard errors of the sketch below 1
 ROLE_NEEDS: dict[str, frozenset[Need]] = {
     "target": frozenset({"order", "moments"}),
     "cv": frozenset({"order"}),
@@ -108,8 +109,9 @@ def _survey_groups(runner: Runner, plan: Plan, blocks: Sequence[Block], name: st
     output, steps = summarise_rows(runner, replace(plan, catalog=as_numbers), runs, {name: GROUP_NEEDS}, {})
     summary: Summary = runner.kept("groups", lambda: runner.run("Surveying groups", [output], steps)[0][name])
     distinct = finish(summary, "numeric", ["distinct"], plan.setting)["distinct"]["n_distinct"]
+    repeats = distinct < SURELY_REPEATS * summary.n_valid or not summary.n_valid
     require(
-        distinct < summary.n_valid * (1 if summary.n_valid <= FINE_BINS else 0.96) or not summary.n_valid,
+        repeats or runner.kept("repeated groups", partial(any_repeat, runner, plan, blocks, name)),
         f"The groups column {name!r} differs on every row, so it keeps nothing together; "
         "name a column whose values repeat, or leave groups out.",
     )
@@ -157,7 +159,7 @@ def survey(
         held_counts, held = _count(runner, plan, held_out, {"target": target.name})
         _check_held_out(target, held["target"])
         held_out = _placed(held_out, held_counts, target)
-    setting = replace(setting, n_labels=target.n_labels, regression=target.regression)
+    setting = replace(setting, n_labels=target.n_labels, regression=target.regression, unscored=target.unscored)
     plan = replace(plan, target=target, setting=setting)
     if options.groups is not None:
         summaries["groups"] = _survey_groups(runner, plan, placed, options.groups)

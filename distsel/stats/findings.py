@@ -123,16 +123,18 @@ def _distinct(column: Evidence) -> Findings:
 
 
 def _auc(column: Evidence) -> Findings:
+    scored = column.setting.scored
     if column.categorical:
-        score = heldout.level_auc(column.state("levels").counts[:, :, :-1], column.setting.splits)
+        score = heldout.level_auc(column.state("levels").counts[:, :, :-1], column.setting.splits, scored)
         return {"auc": score, "direction": math.nan, "auc_error": 0.0}
     by_class, error = column.ranked.auc(), 0.0
     if column.binned:  # two rows in one bin count as a tie, which is wrong by a half at most
         sizes, shares = column.ranked.present, column.mixed_shares
         rest = share((shares @ sizes)[:, None] - shares * sizes, sizes.sum() - sizes)
-        error = float((shares * rest).sum(axis=0).mean() / 2)
+        error = float((shares * rest).sum(axis=0)[scored].mean() / 2)
     direction = float(np.sign(by_class[1] - 0.5)) if len(by_class) == 2 else math.nan
-    return {"auc": float(np.maximum(by_class, 1 - by_class).mean()), "direction": direction, "auc_error": error}
+    two_sided = np.maximum(by_class, 1 - by_class)
+    return {"auc": float(two_sided[scored].mean()), "direction": direction, "auc_error": error}
 
 
 def _ks(column: Evidence) -> Findings:
@@ -192,13 +194,15 @@ def _test(column: Evidence) -> Findings:
         test = classical.f_regression(column.line)
     elif not _has_levels(column.kind):
         classes = column.state("classes")
+        if column.setting.unscored:
+            classes = classes[column.setting.scored]
         test = classical.anova(classes.n, classes.centres_x(), classes.xx.sum())
     elif column.setting.regression:
         sizes, (y, yy) = column.counts[1:, :-1].sum(axis=1), column.of_data(column.state("levels").sums)[1:].T
         means = share(y, sizes)
         test = classical.anova(sizes, means, (yy - y * means).sum())
     else:
-        test = classical.chi_square(column.table[1:])
+        test = classical.chi_square(column.table[1:, column.setting.scored])
     return {
         "test": test.name,
         "statistic": test.statistic,

@@ -42,10 +42,9 @@ def level_error(sizes: np.ndarray, sums: np.ndarray, splits: Splits) -> float:
     return _mean_error((yy - 2 * fitted * y + fitted * fitted * n).sum(axis=0), n.sum(axis=0), seen.sum(axis=0))
 
 
-def level_auc(counts: np.ndarray, splits: Splits) -> float:
+def level_auc(counts: np.ndarray, splits: Splits, scored: np.ndarray) -> float:
     """The AUC of levels ordered by their training rate, from levels × parts × classes. Never flipped."""
-    n_classes = counts.shape[2]
-    classes = [1] if n_classes == 2 else range(n_classes)
+    classes = scored[1:] if counts.shape[2] == 2 else scored
     scores = np.full((len(splits.test), len(classes)), np.nan)
     for split, (members, held_out) in enumerate(zip(splits.train, splits.test)):
         train, test = counts[:, members].sum(axis=1), counts[:, held_out]

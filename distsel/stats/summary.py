@@ -57,6 +57,12 @@ class Setting:
     seed: int = 0
     inflation: float = 1.0  # of the target's variance, by groups
     glimpsed_groups: np.ndarray | None = None
+    unscored: tuple[int, ...] = ()  # the labels of classes that are too small to score
+
+    @remembered
+    def scored(self) -> np.ndarray:
+        """The other labels."""
+        return np.delete(np.arange(self.n_labels), self.unscored)
 
     @remembered
     def paired(self) -> np.ndarray:

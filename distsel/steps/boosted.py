@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 
 from ..engine.study import Study
+from ..stats.models.scoring import Scorer
 from ..stats.models.search import Curve, standard_error
 from ..stats.tails import corrected
-from .base import Drop, Outcome, Step, by_feature
+from .base import Drop, Outcome, Step, best_k, by_feature
+from .learning import scorer_of
 from .pitfalls import warn_of_pitfalls
 from .ranking import KeepBest
 from .searches import curve_table
@@ -42,7 +44,7 @@ class _Contest:
         self.choice = self.choose(nesting.choosing)
 
     def scores(self, splits: Sequence[Split]) -> np.ndarray:
-        return np.nan_to_num(np.hstack([self.paths[split].scores for split in splits]))
+        return np.hstack([self.paths[split].scores for split in splits])
 
     def choose(self, splits: Sequence[Split]) -> int:
         from ..stats.models import elimination
@@ -88,13 +90,16 @@ class _Contest:
     def agreement(self) -> np.ndarray:
         return np.nanmean(np.hstack([self.paths[split].agreement for split in self.nesting.choosing]), axis=1)
 
-    def has_signal(self) -> bool:
+    def beats_chance(self) -> bool:
         from ..stats.models.elimination import chance_agreement
 
         tested = self.nesting.counts[[split.test for split in self.nesting.choosing]].sum(axis=0)
         noise = chance_agreement(tested) * math.sqrt(self.study.plan.setting.inflation)
+        return bool(self.agreement().max() > SIGNAL_Z * noise)
+
+    def has_signal(self) -> bool:
         p_values = self.study.statistics(self.names, ["dependence"])["dependence_p"].to_numpy(float)
-        return bool(self.agreement().max() > SIGNAL_Z * noise or (corrected(p_values, "fdr_bh") < 0.005).any())
+        return self.beats_chance() or bool((corrected(p_values, "fdr_bh") < 0.005).any())
 
 
 @dataclass(frozen=True)
@@ -111,9 +116,7 @@ class BoostedTrees(Step):
         self.require_count("k", optional=True)
 
     def check(self, study: Study) -> None:
-        from ..stats.models.scoring import Scorer
-
-        Scorer(study.options.scoring, study.target.regression)
+        scorer_of(study)
 
     def needs(self, study: Study, name: str) -> Collection[str]:
         return ("dependence",)
@@ -121,17 +124,20 @@ class BoostedTrees(Step):
     def apply(self, study: Study, names: Sequence[str]) -> Outcome:
         from ..engine.boosted import Eliminations
 
-        runs = Eliminations(study, names) if study.target.counts.sum() >= FEWEST_ROWS else None
+        runs = Eliminations(study, names, scorer_of(study)) if study.target.counts.sum() >= FEWEST_ROWS else None
         if runs is None or runs.overview.nesting is None:
             rest = "the columns were ranked by their own scores" if self.k else "none was dropped on that ground"
             study.warn(f"There are too few rows, or too few of a class, to compare sets of columns, so {rest}.")
             return KeepBest("dependence", k=self.k).apply(study, names) if self.k else Outcome()
         contest = _Contest(study, names, self.k, runs, runs.overview.nesting)
         (judged, final), signal = contest.conclude(), contest.has_signal()
-        chosen = final.subsets[contest.choice - len(contest.sizes) - 2 if self.k else -1]
-        details = _details(contest, final, chosen)
+        details = _details(contest, final)
         if signal:
             warn_of_pitfalls(study, contest.runs, contest.nesting, details, contest.sizes, contest.agreement())
+        as_classes = self._as_classes(study, names) if study.target.may_be_classes else None
+        if as_classes is not None:
+            details = self._under_either(study, details, as_classes) if contest.beats_chance() else as_classes
+            signal = True
         dropped, kept = self._verdicts(contest, details, signal)
         curve = Curve(np.array(contest.sizes), contest.scores(contest.nesting.choosing)[: len(contest.sizes)])
         evidence = _evidence(contest, judged, signal, len(names) - len(dropped.keys() - set(study.options.keep)))
@@ -139,6 +145,30 @@ class BoostedTrees(Step):
         return Outcome(
             dropped, kept, scores, scores, curve_table(curve), evidence=evidence, n_rows=evidence["n_sample_rows"]
         )
+
+    def _as_classes(self, study: Study, names: Sequence[str]) -> pd.DataFrame | None:
+        """The details of a choice for the target's values as classes; None if that finds no signal.
+
+        A column that marks only the middle one of three values does not move their mean.
+        """
+        from ..engine.boosted import Eliminations
+
+        runs = Eliminations(study, names, Scorer(None, regression=False))
+        if runs.overview.nesting is None:
+            return None
+        contest = _Contest(study, names, self.k, runs, runs.overview.nesting)
+        _, final = contest.conclude()
+        return _details(contest, final) if contest.has_signal() else None
+
+    def _under_either(self, study: Study, as_number: pd.DataFrame, as_classes: pd.DataFrame) -> pd.DataFrame:
+        """Both choices together; with `k`, the most important of them."""
+        details = as_number.where(as_number >= as_classes, as_classes)
+        order = np.lexsort((as_number["rank"], -details["importance"], ~details["chosen"]))
+        details["rank"] = np.argsort(order) + 1
+        if self.k:
+            names = list(details.index)
+            details["chosen"] = details.index.isin(best_k(study, [names[at] for at in order], names, self.k))
+        return details
 
     def _verdicts(
         self, contest: _Contest, details: pd.DataFrame, signal: bool
@@ -169,7 +199,8 @@ class BoostedTrees(Step):
         return {name: Drop(f"{why}: {places[name]}") for name in details.index[~details["chosen"]]}, places
 
 
-def _details(contest: _Contest, final: Path, chosen: np.ndarray) -> pd.DataFrame:
+def _details(contest: _Contest, final: Path) -> pd.DataFrame:
+    chosen = final.subsets[contest.choice - len(contest.sizes) - 2 if contest.k else -1]
     features = np.arange(len(contest.names))
     paths = [contest.paths[split] for split in contest.nesting.choosing]
     lasted = np.mean([np.log(path.last_size) for path in paths], axis=0)

@@ -47,9 +47,9 @@ class FromModel(Step):
         return float(match[1] or 1) * getattr(np, match[2])(weights) if match else float(threshold)
 
     def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        learner, models = learner_of(study, self.estimator), study.models(names)
+        learner, models = learner_of(study, self.estimator).for_importance(), study.models(names)
         job = {"features": models.features(names), "split": None, "norm": 1}
-        weights = models.each("Fitting the estimator", learner.form, learner.weights, [job])[0][0]
+        weights = models.fits("Fitting the estimator", learner, "weights", [job])[0][0]
         limit, details = self._limit(weights), by_feature(names, importance=weights)
         kept = {name: f"importance {weight:.3g}" for name, weight in zip(names, weights)}
         weak = details.index[weights < limit - TIE * abs(limit)]

@@ -72,17 +72,18 @@ class Lasso(Step):
 
     def _logistic(self, study: Study, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
         models = study.models(names)
-        given = {"features": models.features(names), "n_classes": study.target.n_labels}
+        given = {"features": models.features(names), "n_classes": len(study.target.modelled)}
+        inputs = models.encoded("filled")
         alphas = lasso.penalties(
-            models.each("Surveying penalties", "filled", _largest_penalty, [given])[0], LOGISTIC_PENALTIES
+            models.each("Surveying penalties", inputs, _largest_penalty, [given])[0], LOGISTIC_PENALTIES
         )
         jobs = [given | {"alphas": alphas, "split": split} for split in models.splits]
-        losses = np.column_stack(models.each("Fitting penalties", "filled", _held_out_losses, jobs))
+        losses = np.column_stack(models.each("Fitting penalties", inputs, _held_out_losses, jobs))
         path = alphas[: losses.mean(axis=1).argmin() + 1]
         return (
             alphas,
             losses,
-            models.each("Fitting the best penalty", "filled", _logistic_fit, [given | {"alphas": path}])[0],
+            models.each("Fitting the best penalty", inputs, _logistic_fit, [given | {"alphas": path}])[0],
         )
 
     def apply(self, study: Study, names: Sequence[str]) -> Outcome:

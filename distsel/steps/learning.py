@@ -11,25 +11,44 @@ import pandas as pd
 from ..engine.study import Study
 from ..errors import DistselError, few, require, unknown
 from ..options import as_names, is_count
+from ..results.record import Record
+from ..stats.models.labels import as_learnt
+from ..stats.models.learnt import columns_behind, names_of
+from ..stats.models.scoring import Scorer
 from .base import by_feature
 
 if TYPE_CHECKING:
-    from ..stats.models.estimators import Learner
+    from ..stats.models.estimators import Learner, Trial
+
+
+def scorer_of(study: Study, scoring: Any = None, fitted_model: Any = None) -> Scorer:
+    target = study.target
+    classes = target.modelled_classes
+    if classes and hasattr(fitted_model, "classes_"):
+        classes = tuple(as_learnt(classes, np.asarray(fitted_model.classes_).tolist()))
+    scorer = Scorer(scoring or study.options.scoring, target.regression, classes, fitted_model is not None)
+    if scorer.is_users_own and study.options.positive is not None and classes[0] == 1:
+        study.warn(
+            f"The scoring function is given the classes as they are, so it must itself treat {target.positive!r} as "
+            "the positive one; scikit-learn's metrics do so with pos_label."
+        )
+    return scorer
 
 
 def learner_of(study: Study, estimator: Any, scoring: Any = None, fitted: bool = False) -> Learner:
     # scikit-learn takes a second to import, which recipes without estimators should not pay
     from ..stats.models import estimators
-    from ..stats.models.scoring import Scorer
 
     target, seed = study.target, study.options.random_state
     estimators.check_estimator(estimator, target.regression)
-    scorer = Scorer(scoring or study.options.scoring, target.regression)
     if fitted:
-        return estimators.Learner(estimator, scorer, seed, "raw" if hasattr(estimator, "feature_names_in_") else "bare")
-    return estimators.Learner(
-        estimators.prepared(estimator, seed, target.classes), scorer, seed, estimators.form_for(estimator)
-    )
+        return estimators.Learner(estimator, scorer_of(study, scoring, estimator), seed, "raw", is_fitted=True)
+    copy = estimators.prepared(estimator, seed, target.modelled_classes)
+    return estimators.Learner(copy, scorer_of(study, scoring), seed, estimators.form_for(copy))
+
+
+def first_failure(trials: Sequence[Trial]) -> str | None:
+    return next((trial.failure for trial in trials if trial.failure), None)
 
 
 def default_estimator(study: Study) -> Any:
@@ -46,13 +65,13 @@ def model_scores(study: Study, names: Sequence[str], estimator: Any, scoring: An
     """Each column's held-out score as an estimator's only feature, and why it has none."""
     learner, models = learner_of(study, estimator, scoring), study.models(names)
     trials = models.trials("Fitting each column", learner, [[feature] for feature in models.features(names)])
-    failures = [next((trial.failure for trial in of_column if trial.failure), None) for of_column in trials]
-    scores = [np.mean([trial.score for trial in of_column]) for of_column in trials]
-    reasons = [
-        f"the estimator failed ({failure})" if failure else "the scorer gave NaN" if np.isnan(score) else None
-        for failure, score in zip(failures, scores)
-    ]
-    return by_feature(names, model_score=scores, reason=reasons)
+    failures = {name: failure for name, own in zip(names, trials) if (failure := first_failure(own))}
+    if failures:
+        example = next(iter(failures.values()))
+        require(len(failures) < len(names), f"No column has a model_score. {example}")
+        study.warn(f"There is no model_score for {few(failures)}. {example}")
+    scores = [np.mean([trial.score for trial in own]) for own in trials]
+    return by_feature(names, model_score=scores, reason=[failures.get(name) for name in names])
 
 
 def _checked_sets(sets: Mapping[str, Any], known: Sequence[str], what: str) -> dict[str, tuple[str, ...]]:
@@ -67,11 +86,8 @@ def _checked_sets(sets: Mapping[str, Any], known: Sequence[str], what: str) -> d
 
 def _inputs_of(study: Study, model: Any) -> list[str]:
     """The columns that a fitted model takes, in its order."""
-    if hasattr(model, "feature_names_in_"):
-        names = list(map(str, model.feature_names_in_))
-        absent = [name for name in names if name not in study.plan.catalog.fields]
-        require(not absent, f"The model was fitted on {few(absent)}, which the data lacks; pass data with its columns.")
-        return names
+    if learnt := names_of(model):
+        return columns_behind(learnt, study.plan.catalog.fields)
     names, expected = study.supported(study.candidates), getattr(model, "n_features_in_", None)
     require(
         expected in (None, len(names)),
@@ -93,23 +109,38 @@ def permutation_importance(
     shuffled: dict[str, Sequence[str]] = {}
     for name in (name for name in names if name in inputs):
         shuffled |= {label: members for label, members in groups.items() if name in members} or {name: (name,)}
-    losses = models.losses(
-        learner, sorted(models.features(inputs)), list(map(models.features, shuffled.values())), n_repeats, fitted
-    )
+    features = sorted(models.features(inputs))
+    losses = models.losses(learner, features, list(map(models.features, shuffled.values())), n_repeats)
     return by_feature(list(shuffled), importance_mean=losses.mean(axis=1), importance_std=losses.std(axis=1))
 
 
+def _rebuilt(study: Study, selection: Record) -> list[str]:
+    """A selection's columns, with those that it derived added to the study, unless the data holds them already."""
+    names, derived = [], selection.derived
+    for name in selection.selected:
+        if name in derived and name not in study.candidates:
+            column = derived[name]
+            if column.source not in study.candidates:
+                raise unknown(f"candidate column (the source of {name!r})", column.source, study.candidates)
+            name = study.derive(name, column)  # another selection may mean something else by this name
+        names.append(name)
+    return names
+
+
 def compare(study: Study, subsets: Mapping[str, Any], estimator: Any) -> pd.DataFrame:
+    require(isinstance(subsets, Mapping), "subsets must be a dict from a name to a list of columns, or a Selection.")
+    subsets = {label: _rebuilt(study, each) if isinstance(each, Record) else each for label, each in subsets.items()}
     names = study.supported(study.candidates)
-    chosen = _checked_sets(subsets, names, "subsets")
+    known = [*names, *study.plan.catalog.derived]
+    chosen = _checked_sets(subsets, known, "subsets")
     require("all" not in chosen, "The name 'all' is taken by the set of all columns; give your subset another.")
     chosen["all"] = tuple(names)
     learner = learner_of(study, default_estimator(study) if estimator is None else estimator)
-    models = study.models(names)
+    models = study.models(known)
     trials = models.trials("Fitting subsets", learner, list(map(models.features, chosen.values())))
     for label, of_subset in zip(chosen, trials):
-        for failure in filter(None, (trial.failure for trial in of_subset)):
-            raise DistselError(f"The estimator failed on the subset {label!r}: {failure}")
+        if failure := first_failure(of_subset):
+            raise DistselError(f"The subset {label!r} has no score. {failure}")
     scores, seconds = np.array([[trial[:2] for trial in of_subset] for of_subset in trials]).transpose(2, 0, 1)
     table = {
         "n_features": list(map(len, chosen.values())),

@@ -13,12 +13,12 @@ import pandas as pd
 
 from ..engine.linear import LINEAR_STATISTICS
 from ..engine.study import Study
-from ..errors import require
+from ..errors import few, require
 from ..stats.linear.least_squares import LeastSquares
 from ..stats.models import search
 from ..stats.models.search import Curve
 from .base import Drop, Outcome, Step, by_feature
-from .learning import learner_of
+from .learning import first_failure, learner_of
 
 FORWARD_PATIENCE = 10
 
@@ -57,7 +57,9 @@ class _Search(Step):
         return [*LINEAR_STATISTICS, "by fold"] if self.by_comoments(study) else []
 
     def least_squares(self, study: Study, names: Sequence[str]) -> LeastSquares:
-        gram, splits = study.gram(names, by_fold=True), study.plan.folds.splits
+        # Among columns that depend on each other, as a category's flags do, their scale decides the coefficients.
+        gram = study.gram(names, by_fold=True).standardised()
+        splits = study.plan.folds.splits
         fits = LeastSquares(gram, gram.folds(splits.train, splits.test), study.options.scoring in (None, "r2"))
         require(fits.folds, "No fold has training rows and a target that varies; use fewer folds in cv, or more rows.")
         return fits
@@ -100,11 +102,12 @@ class Recursive(_Search):
             fits = self.least_squares(study, names)
             folds = [*(fits.folds if by_fold else ()), None]
             return [search.eliminate(partial(fits.fit, fold=fold), among, sizes, forced) for fold in folds]
-        learner, models = learner_of(study, self.chosen_estimator(study)), study.models(names)
+        learner = learner_of(study, self.chosen_estimator(study)).for_importance()
+        models = study.models(names)
         features = np.array(models.features(names))
         given = {"features": features[among].tolist(), "sizes": sizes, "forced": features[forced].tolist()}
         jobs = [given | {"split": split} for split in [*(models.splits if by_fold else ()), None]]
-        paths = models.each("Eliminating columns", learner.form, learner.eliminate, jobs)
+        paths = models.fits("Eliminating columns", learner, "eliminate", jobs)
         return [(np.searchsorted(features, ranking).tolist(), scores) for ranking, scores in paths]
 
     def apply(self, study: Study, names: Sequence[str]) -> Outcome:
@@ -142,7 +145,8 @@ class Sequential(_Search):
         self.require_choice("direction", ["forward", "backward"])
         self.require_choice("rule", ["one_se", "best"])
 
-    def _moves(self, study: Study, names: Sequence[str]) -> search.Moves:
+    def _moves(self, study: Study, names: Sequence[str], failures: dict[str, str]) -> search.Moves:
+        """`failures` is filled with why a column could not be added or removed."""
         if self.by_comoments(study):
             return self.least_squares(study, names).moves
         learner, models = learner_of(study, self.chosen_estimator(study)), study.models(names)
@@ -150,9 +154,14 @@ class Sequential(_Search):
 
         def moves(current: Sequence[int], changes: Sequence[int | None]) -> np.ndarray:
             subsets = [[features[index] for index in {*current} ^ {change} if index is not None] for change in changes]
-            return np.array(
-                [[trial.score for trial in each] for each in models.trials("Trying columns", learner, subsets)]
-            )
+            trials = models.trials("Trying columns", learner, subsets)
+            for change, own in zip(changes, trials):
+                failure = first_failure(own)
+                if change is None:
+                    require(not failure, f"Sequential cannot score the columns that it starts from. {failure}")
+                elif failure:
+                    failures[names[change]] = failure
+            return np.array([[trial.score for trial in own] for own in trials])
 
         return moves
 
@@ -161,12 +170,16 @@ class Sequential(_Search):
             return Outcome()
         forward, path = self.direction == "forward", []
         patience = FORWARD_PATIENCE if forward and not self.k and not self.by_comoments(study) else math.inf
-        for subset, scores in search.greedy(self._moves(study, names), len(names), _forced(study, names), forward):
+        failures: dict[str, str] = {}
+        moves, reached = self._moves(study, names, failures), False
+        for subset, scores in search.greedy(moves, len(names), _forced(study, names), forward):
             path.append((subset, scores))
             curve = Curve(np.array([len(subset) for subset, _ in path]), np.array([scores for _, scores in path]))
-            reached = self.k and (len(subset) >= self.k if forward else len(subset) <= self.k)
+            reached = self.k is not None and (len(subset) >= self.k if forward else len(subset) <= self.k)
             if reached or len(subset) - curve.choose(within_error=False) >= patience:
                 break
+        if failures:
+            self._report(study, failures, finished=reached if self.k else bool(path))
         size = len(path[-1][0]) if self.k else curve.choose(self.rule == "one_se")
         first_size = {
             index: len(subset) for subset, _ in sorted(path, key=lambda each: -len(each[0])) for index in subset
@@ -176,4 +189,14 @@ class Sequential(_Search):
             details.index[details["enters_at"] <= size], f"among the best {size:,} in a {self.direction} search"
         )
         drop = Drop(f"left out by a {self.direction} search: {self.why_enough(size, self.rule)}")
-        return Outcome({name: drop for name in names if name not in kept}, kept, None, details, curve_table(curve))
+        dropped = {name: drop for name in names if name not in kept}
+        if forward:
+            dropped |= {name: Drop(f"could not be judged: {failures[name]}") for name in failures if name in dropped}
+        return Outcome(dropped, kept, None, details, curve_table(curve))
+
+    def _report(self, study: Study, failures: dict[str, str], finished: bool) -> None:
+        move = "add" if self.direction == "forward" else "remove"
+        what = f"Sequential could not score the subsets that {move} {few(failures)}"
+        example = next(iter(failures.values()))
+        require(finished, f"{what}, and no other is left. {example}")
+        study.warn(f"{what}, and passed them over. {example}")

@@ -24,7 +24,7 @@ def why_unsupported(study: Study, name: str) -> str:
     return f"its type, {study.plan.catalog.fields[name].type}, cannot be scored; turn it into numbers or text first"
 
 
-def _described(study: Study, table: pd.DataFrame) -> pd.DataFrame:
+def described(study: Study, table: pd.DataFrame) -> pd.DataFrame:
     table.attrs.update(exact=study.exact, n_rows=study.n_rows, warnings=list(study.warnings))
     if target := study.plan.target:
         table.attrs.update(task=target.task, positive=target.positive, n_without_target=target.n_missing)
@@ -38,7 +38,7 @@ def profile(study: Study) -> pd.DataFrame:
     table.insert(0, "kind", [study.kind(name) for name in table.index])
     copies = duplicates(study, study.supported(study.candidates))
     table.insert(len(PROFILE) + 1, "duplicate_of", pd.Series(map(copies.get, table.index), table.index, object))
-    return _described(study, table)
+    return described(study, table)
 
 
 def correlation(study: Study) -> pd.DataFrame:
@@ -117,4 +117,4 @@ def score(study: Study, step: Score, estimator: Any) -> pd.DataFrame:
     table["reason"] = pd.Series(
         ["; ".join(dict.fromkeys(each)) or None for each in reasons.values()], table.index, object
     )
-    return _described(study, table)
+    return described(study, table)

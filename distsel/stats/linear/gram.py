@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -106,10 +106,13 @@ class Gram:
     def of(sums: np.ndarray, encodings: Sequence[Encoding], own_parts: np.ndarray) -> Gram:
         """With numeric columns scaled to unit variance."""
         owner = np.repeat(np.arange(len(encodings)), [each.width for each in encodings])
-        spread = covariance(sums[np.append(own_parts, True)].sum(axis=0)).diagonal()[:-1]
-        scaled = np.array([each.standardised for each in encodings])[owner] & (spread > 0)
-        scale = np.append(1 / np.sqrt(np.where(scaled, spread, 1)), [1, 1])
-        return Gram(sums * scale * scale[:, None], owner, own_parts)
+        return Gram(sums, owner, own_parts).standardised(np.array([each.standardised for each in encodings])[owner])
+
+    def standardised(self, columns: np.ndarray | bool = True) -> Gram:
+        """With the masked columns, by default all, scaled to unit variance."""
+        spread = self.of_all_rows().diagonal()
+        scale = np.append(1 / np.sqrt(np.where(columns & (spread > 0), spread, 1)), [1, 1])
+        return replace(self, sums=self.sums * scale * scale[:, None])
 
     def only(self, features: Sequence[int]) -> Gram:
         """The same for some of the features, which must be in order."""

@@ -62,16 +62,18 @@ class LeastSquares:
     def __init__(self, gram: Gram, folds: Sequence[Fold], r2: bool) -> None:
         self.gram, self.folds, self.r2 = gram, [fold for fold in folds if fold.test_variance > 0 or not r2], r2
         self._overall = gram.with_target()
+        self._within_features = self._overall[:-1, :-1] * (gram.owner[:, None] == gram.owner)
         self._blocks = np.split(np.arange(len(gram.owner)), np.flatnonzero(np.diff(gram.owner)) + 1)
 
     def _score(self, fold: Fold, errors: np.ndarray) -> np.ndarray:
         return 1 - errors / fold.test_variance if self.r2 else -errors
 
     def fit(self, features: Sequence[int], fold: Fold | None = None) -> tuple[np.ndarray, float]:
-        """Each feature's weight, and the fold's score; without a fold, fit every row."""
+        """The standard deviation of each feature's term, and the fold's score; without a fold, fit every row."""
         columns = self.gram.columns(features)
         fitted = coefficients(fold.train if fold else self._overall, columns)
-        weights = np.sqrt(np.bincount(self.gram.owner[columns], fitted**2)[list(features)])
+        variances = fitted * (self._within_features[np.ix_(columns, columns)] @ fitted)
+        weights = np.sqrt(np.maximum(np.bincount(self.gram.owner[columns], variances)[list(features)], 0))
         return weights, float(self._score(fold, fold.error(columns, fitted))) if fold else np.nan
 
     def moves(self, current: Sequence[int], changes: Sequence[int | None]) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from . import hints
 from .boosting import Binned, Trees, outcome_scores
-from .scoring import Scorer
+from .scoring import Scorer, auc_of
 from .search import standard_error
 
 HALVE_ABOVE = 40
@@ -59,18 +59,15 @@ class Eliminator:
         model = Trees(self.n_classes, self.seed).fit(tables[0][subset], ys[0])
         tests = [(table[subset], y) for table, y in zip(tables[1:], ys[1:])]
         scores = [self.scorer(model, *test) for test in tests]
-        default = Scorer(None, not self.n_classes)
-        if not self.n_classes:
-            agreement = [_rank_agreement(model.predict(x), y) for x, y in tests]
-        else:
-            agreement = [
-                2 * auc - 1 for auc in (scores if self.scorer == default else [default(model, *test) for test in tests])
-            ]
-        return model.gains_, scores, agreement
+        if self.n_classes and self.scorer.scoring is None:
+            return model.gains_, scores, [2 * auc - 1 for auc in scores]
+        return model.gains_, scores, [_agreement(model, *test) for test in tests]
 
     def agreement(self, data: Binned, train: np.ndarray, test: np.ndarray, subset: np.ndarray) -> float:
-        ys = [data.y[rows] for rows in (train, test)]
-        return self._trial(data.split(train, [test], outcome_scores(ys[0], self.n_classes)), ys, subset)[2][0]
+        """NaN if the test rows hold none of the classes of the training rows."""
+        seen, held_out = data.split(train, [test], outcome_scores(data.y[train], self.n_classes))
+        model = Trees(self.n_classes, self.seed).fit(seen[subset], data.y[train])
+        return _agreement(model, held_out[subset], data.y[test])
 
     def _top(self, order: Sequence[int] | np.ndarray, size: int) -> np.ndarray:
         return np.sort(np.array(list(dict.fromkeys([*self.forced, *order]))[:size], int))
@@ -123,8 +120,10 @@ def _sheltered(subset: np.ndarray, alone: np.ndarray, paired: np.ndarray, size: 
     ]
 
 
-def _rank_agreement(predictions: np.ndarray, y: np.ndarray) -> float:
-    return float((outcome_scores(predictions, 0) * outcome_scores(y, 0)).mean())
+def _agreement(model: Trees, x: np.ndarray, y: np.ndarray) -> float:
+    if model.n_classes:
+        return 2 * auc_of(y, model.predict_proba(x), model.classes_) - 1
+    return float((outcome_scores(model.predict(x), 0) * outcome_scores(y, 0)).mean())
 
 
 def smallest_without_loss(sizes: Sequence[int], scores: np.ndarray, unit: float, n_related: int, n_rarer: int) -> int:

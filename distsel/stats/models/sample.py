@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from ..findings import NAMED_LEVELS
+from ..memory import remembered
 from ..rows import Splits
 
-# raw: the user's own columns, and bare: the same as an array. filled: standardised numbers and 0/1 levels;
-# gappy: the same with NaN left in, and unscaled: the same with the numbers as they are.
-Form = Literal["raw", "bare", "filled", "gappy", "unscaled"]
+# raw: the user's own columns. filled: standardised numbers and 0/1 levels; gappy: the same with NaN left in,
+# and unscaled: the same with the numbers as they are.
+Form = Literal["raw", "filled", "gappy", "unscaled"]
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,15 @@ def as_numbers(series: pd.Series) -> np.ndarray:
     return series.to_numpy(np.float64, na_value=np.nan)
 
 
-def _encoded_number(values: np.ndarray, form: Form) -> np.ndarray:
+def _encoded_number(values: np.ndarray, form: Form, scale_flags: bool) -> np.ndarray:
     gaps = np.isnan(values)
     present = values[~gaps] if gaps.any() else values
     if not len(present):
         return np.zeros((1, len(values)))
     filled = np.where(gaps, np.median(present), values) if gaps.any() else values
     values = values if form == "gappy" else filled
-    if form == "unscaled" or ((present == 0) | (present == 1)).all():
+    is_flag = ((present == 0) | (present == 1)).all()
+    if form == "unscaled" or (is_flag and not scale_flags):
         return values[None]
     if present.min() == present.max():
         return (values - present[0])[None]
@@ -61,14 +63,6 @@ def _encoded_levels(codes: np.ndarray) -> np.ndarray:
     return np.vstack([columns, *rest])
 
 
-def _as_stored(series: pd.Series) -> pd.Series:
-    return (
-        series.astype(series.cat.categories.dtype if not series.hasnans else object)
-        if series.dtype == "category"
-        else series
-    )
-
-
 @dataclass(frozen=True)
 class Inputs:
     """What one kind of estimator is given. `owner` is the feature behind each column."""
@@ -78,24 +72,26 @@ class Inputs:
     sample: Sample
 
     @staticmethod
-    def of(sample: Sample, form: Form, categories: Sequence[str] = ()) -> Inputs:
-        """In raw form, only `categories`, which the user stored as such, stay pandas categoricals."""
-        frame = sample.frame
-        if form == "raw":
-            stored = {name: series if name in categories else _as_stored(series) for name, series in frame.items()}
-            return Inputs(pd.DataFrame(stored, copy=False), np.arange(frame.shape[1]), sample)
-        if form == "bare":
-            return Inputs(
-                np.column_stack([_as_stored(each) for _, each in frame.items()]), np.arange(frame.shape[1]), sample
-            )
+    def encoded(sample: Sample, form: Form, scale_flags: bool) -> Inputs:
         blocks = [
             _encoded_levels(series.cat.codes.to_numpy())
             if series.dtype == "category"
-            else _encoded_number(as_numbers(series), form)
-            for _, series in frame.items()
+            else _encoded_number(as_numbers(series), form, scale_flags)
+            for _, series in sample.frame.items()
         ]
         owner = np.repeat(np.arange(len(blocks)), list(map(len, blocks)))
         return Inputs(np.concatenate(blocks, dtype=np.float64).T, owner, sample)
+
+    @remembered
+    def _spread(self) -> np.ndarray:
+        if isinstance(self.x, pd.DataFrame):
+            return np.full(len(self.owner), np.nan)
+        own = self.sample.rows(None)[0]
+        return np.array([pd.Series(column[own]).std(ddof=0) for column in self.x.T])
+
+    def spread(self, features: Sequence[int]) -> np.ndarray:
+        """The standard deviation of each encoded column of these features, outside any validation data."""
+        return self._spread[np.isin(self.owner, features)]
 
     def take(self, rows: np.ndarray, features: Sequence[int]) -> tuple[Any, np.ndarray, list[np.ndarray]]:
         """x and y on these rows and sorted features, and where each feature's columns lie in that x."""

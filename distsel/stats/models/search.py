@@ -37,7 +37,10 @@ def eliminate(
 def greedy(
     moves: Moves, n_features: int, forced: Collection[int], forward: bool
 ) -> Iterator[tuple[list[int], np.ndarray]]:
-    """Each subset on the way up from the forced features or down to them, with its scores by fold."""
+    """Each subset on the way up from the forced features or down to them, with its scores by fold.
+
+    A subset with a NaN score is passed over, and the search ends where no other is left.
+    """
     current = set(forced if forward else range(n_features))
     if current:
         yield sorted(current), moves(sorted(current), [None])[0]
@@ -48,6 +51,8 @@ def greedy(
         if not changes:
             return
         scores = moves(sorted(current), changes)
+        if np.isnan(scores).any(axis=1).all():
+            return
         best = best_first(scores.mean(axis=1), np.zeros(len(changes)), floor=0.0)[0]
         current ^= {changes[best]}
         yield sorted(current), scores[best]
