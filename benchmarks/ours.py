@@ -34,7 +34,7 @@ def workers(count: int = 2, memory_limit: int | None = None) -> Iterator[None]:
     """Make one-thread worker processes, as `workers=` would start them, Dask's active client."""
     from distributed import Client
 
-    from distsel.engine.cluster import local_client
+    from distsel.engine.executor.cluster import local_client
 
     with local_client(count, memory_limit) as started, Client(started.scheduler.address) as client:
         client.run(_load_distsel)
@@ -114,7 +114,7 @@ class Select:
 
     def result(self, data: Dataset, **more: Any) -> Any:
         import distsel as ds
-        from distsel.steps.toml import step_of
+        from distsel.pipeline.toml import step_of
 
         recipe = self.recipe if isinstance(self.recipe, str) else list(map(step_of, self.recipe))
         given = keywords(data, self.target, self.numeric, **self.options, **more)

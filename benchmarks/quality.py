@@ -133,7 +133,7 @@ def timing(cases: dict[str, Case]) -> None:
         label, runs = f"{name}, {len(train[0]):,} × {train[0].shape[1]}", []
         small = train[0].iloc[:100, :12], train[1][:100]  # imports, compilation and worker processes are not timed
         for learner in ("LightGBM", "scikit-learn"):
-            with mock.patch("distsel.stats.models.boosting.learner_name", return_value=learner):
+            with mock.patch("distsel.models.boosting.learner_name", return_value=learner):
                 _auto(case, small, 0)
                 seconds, result = _timed(_auto, case, train, 0)
             runs.append((seconds, score(train, test, result.selected, case.regression)))

@@ -9,29 +9,30 @@ from typing import Any
 
 import pandas as pd
 
-from .engine.study import Study, open_study
+from .engine.dataset import Study, open_study
 from .errors import require
 from .options import Options, as_names
-from .results.applying import write_selected
+from .pipeline.apply import write_selected
+from .pipeline.dry_run import forecast
+from .pipeline.implied_task import with_implied_task
+from .pipeline.jobs import is_job_file, with_job
+from .pipeline.recipes import Recipe, recipe_of
+from .pipeline.run import run_recipe
 from .results.diff import diff
 from .results.selection import Selection, load
-from .steps import learning, linear, tables
+from .steps import learning, linear
+from .steps import scores as tables
 from .steps.base import Step
 from .steps.boosted import BoostedTrees
 from .steps.derive import DateParts, MissingIndicators, OneHot
 from .steps.filters import DropConstant, DropDates, DropDuplicates, DropIdentifiers, DropLowVariance, DropMissing
-from .steps.forecast import forecast
-from .steps.implied import with_implied_task
 from .steps.importance import FromModel, Permutation
-from .steps.jobs import is_job_file, with_job
 from .steps.lasso import Lasso
 from .steps.linear import MRMR, DropCollinear
 from .steps.ranking import KeepBest, KeepSignificant
-from .steps.recipes import Recipe, recipe_of
 from .steps.redundancy import DropCorrelated
-from .steps.running import run_recipe
+from .steps.scores import Score
 from .steps.searches import Recursive, Sequential
-from .steps.tables import Score
 from .steps.warnings import Warn
 
 

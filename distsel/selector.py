@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from .api import select
-from .engine.study import open_study
+from .engine.dataset import open_study
 from .errors import few, require
 from .options import Options
 

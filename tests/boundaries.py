@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import pytest
 
-from distsel.data import frames, parquet, reading
-from distsel.engine import correlations, graph, sizing
+from distsel.data import reading
+from distsel.data.sources import frames, parquet
+from distsel.engine import pairwise as correlations
+from distsel.engine.executor import graph, sizing
 from distsel.stats import summary
 
 

@@ -6,7 +6,7 @@ import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 import distsel as ds
-from distsel.stats.models import boosting, elimination
+from distsel.models import boosting, elimination
 
 
 def table(rows=600, columns=6, seed=0):
@@ -203,7 +203,7 @@ def test_files_and_workers_change_nothing(mixed, result, write_parquet, client):
 @pytest.mark.parametrize("regression", [False, True])
 def test_scikit_learn_stands_in_for_lightgbm(monkeypatch, regression):
     monkeypatch.setattr(boosting, "learner_name", lambda: "scikit-learn")
-    monkeypatch.setattr("distsel.engine.boosted.learner_name", lambda: "scikit-learn")
+    monkeypatch.setattr("distsel.engine.eliminations.learner_name", lambda: "scikit-learn")
     frame = additive(400, 4)
     frame = frame.assign(y=frame["y"] + frame["x1"] - frame["x3"]) if regression else frame
     result = ds.select(frame[:300], target="y", k=2, validation=frame[300:])

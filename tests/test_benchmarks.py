@@ -15,7 +15,7 @@ from benchmarks.jobs import JOBS
 from benchmarks.report import HEADER, Bench, disagreements
 from benchmarks.runner import Contender, Measurement
 from benchmarks.workloads import WORKLOADS, Dense, Workload, prepare
-from distsel.stats.models.boosting import Binned
+from distsel.models.boosting import Binned
 
 
 def test_the_command_prints_a_table_of_answers_that_agree(tmp_path, capsys):

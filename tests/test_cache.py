@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import distsel as ds
-from distsel.data.parquet import ParquetPiece
+from distsel.data.sources.parquet import ParquetPiece
 from distsel.engine import codec
 from distsel.engine.cache import CHECK_BYTES
 

@@ -206,7 +206,7 @@ def test_sigterm_cancels_the_tasks_and_leaves_no_files(cluster, frame, tmp_path)
     gate, reached, scratch = tmp_path / "gate", tmp_path / "reached", tmp_path / "scratch"
 
     def stall_reads():
-        from distsel.data.parquet import ParquetPiece
+        from distsel.data.sources.parquet import ParquetPiece
 
         @functools.wraps(ParquetPiece.read)
         def read(*arguments, usual=ParquetPiece.read):
@@ -218,7 +218,7 @@ def test_sigterm_cancels_the_tasks_and_leaves_no_files(cluster, frame, tmp_path)
         ParquetPiece.read = read
 
     def restore_reads():
-        from distsel.data.parquet import ParquetPiece
+        from distsel.data.sources.parquet import ParquetPiece
 
         ParquetPiece.read = ParquetPiece.read.__wrapped__
 

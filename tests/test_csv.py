@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 import distsel as ds
 from distsel.cli import main
-from distsel.data.csv import parsing
+from distsel.data.sources.csv import parsing
 
 
 @pytest.fixture

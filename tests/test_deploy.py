@@ -29,9 +29,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import distsel as ds
-from distsel import cli
-from distsel.engine.cluster import ALLOCATOR
-from distsel.flags import wants_json_logs
+from distsel.cli import commands as cli
+from distsel.cli.flags import wants_json_logs
+from distsel.engine.executor.cluster import ALLOCATOR
 
 ROOT = Path(__file__).resolve().parents[1]
 DEPLOY = ROOT / "deploy"

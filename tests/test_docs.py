@@ -13,8 +13,8 @@ import pytest
 
 import distsel as ds
 from distsel.options import Options
-from distsel.stats.metrics import METRICS
-from distsel.steps.toml import ESTIMATORS, STEPS
+from distsel.pipeline.toml import ESTIMATORS, STEPS
+from distsel.stats.ordering import METRICS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -8,8 +8,10 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import distsel as ds
-from distsel.data import parquet, reading
-from distsel.engine import close_pairs, correlations
+from distsel.data import reading
+from distsel.data.sources import parquet
+from distsel.engine import close_pairs
+from distsel.engine import pairwise as correlations
 from distsel.stats import summary
 from distsel.stats.summary import Summary
 

@@ -21,7 +21,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from threadpoolctl import threadpool_limits
 
 import distsel as ds
-from distsel.stats.models.scoring import scores_classes
+from distsel.models.scoring import scores_classes
 
 ROWS = 600
 QUICK_TREES = {"n_estimators": 8, "n_jobs": 1}

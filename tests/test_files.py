@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import distsel as ds
-from distsel.data import naming, small_files
+from distsel.data import naming
+from distsel.data.sources import small_files
 
 
 def write(path, **columns):

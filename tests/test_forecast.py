@@ -11,14 +11,14 @@ from click.testing import CliRunner
 
 import distsel as ds
 from distsel.cli import main
-from distsel.data.files import File
-from distsel.data.parquet import Footer, ParquetPiece, source_of
-from distsel.engine import study
+from distsel.data.sources.files import File
+from distsel.data.sources.parquet import Footer, ParquetPiece, source_of
+from distsel.engine import dataset as study
+from distsel.engine.executor.runner import Runner
 from distsel.engine.forecast import DryRunner, Planned
-from distsel.engine.runner import Runner
 from distsel.options import Options
-from distsel.steps.forecast import forecast
-from distsel.steps.recipes import recipe_of
+from distsel.pipeline.dry_run import forecast
+from distsel.pipeline.recipes import recipe_of
 
 COLUMNS, FILE_ROWS, FILE_BYTES = 1000, 62_500, 250 * 10**6
 

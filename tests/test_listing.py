@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import distsel as ds
-from distsel.data.files import File, local_details, stamp_of
+from distsel.data.sources.files import File, local_details, stamp_of
 
 
 def write(path, *values):

@@ -3,8 +3,8 @@ import pytest
 from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
 from sklearn.metrics import mutual_info_score
 
-from distsel.stats.information import entropy
-from distsel.stats.neighbours import knn_information
+from distsel.stats.metrics.information import entropy
+from distsel.stats.metrics.neighbours import knn_information
 
 
 @pytest.fixture

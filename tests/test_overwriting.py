@@ -159,7 +159,7 @@ def test_the_demo_replaces_no_strangers_file(name):
 
 
 def test_the_demo_replaces_its_own_data():
-    from distsel.demo import write_demo
+    from distsel.cli.demo import write_demo
 
     for _ in range(2):
         write_demo("demo")

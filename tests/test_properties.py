@@ -15,12 +15,12 @@ from sklearn.metrics import mutual_info_score, roc_auc_score
 
 import distsel as ds
 from distsel.stats.column import Column
-from distsel.stats.hashing import Content, Distinct
-from distsel.stats.levels import Levels, Slots
+from distsel.stats.histogram import Levels, Slots
 from distsel.stats.moments import Moments
 from distsel.stats.pairs import PairMoments
 from distsel.stats.rows import Rows
 from distsel.stats.sampling import Glimpse
+from distsel.stats.states.hashes import Content, Distinct
 from distsel.stats.summary import Setting, Summary
 
 FEATURES = ["smooth", "narrow", "tied", "count", "sparse", "flag", "word"]

@@ -16,7 +16,7 @@ from click.testing import CliRunner
 
 import distsel as ds
 from distsel.cli import main
-from distsel.engine import writing
+from distsel.engine import write as writing
 
 
 @pytest.fixture(scope="module")

@@ -12,9 +12,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeRegressor
 
 from distsel.errors import DistselError
-from distsel.stats.models import permutation
-from distsel.stats.models.permutation import shuffle_losses
-from distsel.stats.models.scoring import Scorer, auc_of, r2_of
+from distsel.models import permutation
+from distsel.models.permutation import shuffle_losses
+from distsel.models.scoring import Scorer, auc_of, r2_of
 
 GROUPS, SEEDS = [[0], [1], [2, 3], [3, 0], [4], [5]], [1, 2, 3, 4, 4, 5]
 FOREST = {"n_estimators": 8, "random_state": 0}

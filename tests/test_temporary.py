@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import distsel as ds
-from distsel.engine import temporary
+from distsel.engine.executor import temporary
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
 FRAME = pd.DataFrame({"a": [1.5, 2.5]})

@@ -10,11 +10,11 @@ import pyarrow as pa
 from ..errors import few, require
 from ..options import Options
 from .convert import missing_codes
-from .kinds import Field, as_levels, unify
+from .filter import Where
 from .reading import Catalog
-from .source import Source
+from .schema import Field, as_levels, unify
+from .sources.base import Source
 from .text.parsers import as_time
-from .where import Where
 
 
 def candidates_of(source: Source, options: Options) -> list[str]:

@@ -12,10 +12,10 @@ from pyarrow import types
 
 from ..errors import DistselError
 from ..stats.column import Column
-from ..stats.hashing import hash_texts
 from ..stats.jit import values_of
 from ..stats.memory import all_true, blank, joined
-from .kinds import Field
+from ..stats.states.hashes import hash_texts
+from .schema import Field
 
 NAMES_KEPT = 1000
 

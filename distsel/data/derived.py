@@ -13,7 +13,7 @@ from ..errors import require
 from ..stats.column import Column
 from ..stats.memory import all_true, joined
 from .convert import missing_codes, to_column, typed
-from .kinds import Field, as_levels, conform, field_of
+from .schema import Field, as_levels, conform, field_of
 
 DATE_PARTS = {"year": "year", "month": "month", "day": "day", "weekday": "day_of_week", "hour": "hour"}
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import require
 from ..options import Options
-from ..stats.levels import Coding, Levels
+from ..stats.histogram import Coding, Histogram
 from ..stats.rows import Splits
 from ..stats.sampling import group_folds
 
@@ -25,7 +25,7 @@ class Folds:
     coding: Coding | None = None
 
 
-def choose_folds(options: Options, levels: dict[str, Levels]) -> Folds:
+def choose_folds(options: Options, levels: dict[str, Histogram]) -> Folds:
     """`levels` holds the role columns' levels; those of `groups` are counted by label."""
     if options.validation is not None:
         return Folds(Splits.validation(), "validation")

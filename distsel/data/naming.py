@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..errors import few, require, unknown
 from ..options import Options
-from .where import Where
+from .filter import Where
 
 MOST_COLUMNS = 200_000
 

@@ -15,9 +15,9 @@ from ..errors import DistselError, few, require
 from ..stats.column import Column
 from .convert import to_column
 from .derived import Derived, Origin
-from .kinds import Field, conform
-from .source import Opened, Piece, Source, rows_to_join
-from .where import Where
+from .filter import Where
+from .schema import Field, conform
+from .sources.base import Opened, Piece, Source, rows_to_join
 
 Item = TypeVar("Item")
 BLOCK_ROWS = 1 << 18
@@ -43,8 +43,8 @@ class Block:
     strata: np.ndarray | None = None  # and that are in it
     held_out: bool = False  # from the validation dataset
 
-    def narrowed(self, names: Sequence[str]) -> Block:
-        return replace(self, pieces=tuple(piece.narrowed(names) for piece in self.pieces))
+    def projected(self, names: Sequence[str]) -> Block:
+        return replace(self, pieces=tuple(piece.projected(names) for piece in self.pieces))
 
 
 def _packed(items: Sequence[Item], sizes: Iterable[int], most: int) -> list[list[Item]]:
@@ -67,7 +67,7 @@ def blocks_of(source: Source, held_out: bool = False) -> list[Block]:
     return [Block(tuple(run), size, start, held_out=held_out) for run, size, start in zip(runs, sizes, starts)]
 
 
-def lengthened(blocks: Sequence[Block]) -> list[Block]:
+def coalesced(blocks: Sequence[Block]) -> list[Block]:
     """Neighbours joined, for passes that share out columns, and pay for each column of each block."""
     joined = []
     for _, side in itertools.groupby(blocks, lambda block: block.held_out):
@@ -98,7 +98,7 @@ class Catalog:
         require(not unread, f"This needs {few(unread)}, which columns or exclude left unread; take them in.")
         return stored
 
-    def narrowed(self, names: Sequence[str]) -> Catalog:
+    def projected(self, names: Sequence[str]) -> Catalog:
         used = [*names, *self.stored(names)]
         return Catalog(
             {name: self.fields[name] for name in used},

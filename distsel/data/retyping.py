@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..options import Options
-from .kinds import TEXT, Field, field_of, is_wide_whole
-from .source import Mapper, Opened, Piece, Source
+from .schema import TEXT, Field, field_of, is_wide_whole
+from .sources.base import Mapper, Opened, Piece, Source
 from .text import decisions
 from .text.cells import READERS, Rule, Seen, matches, typed_cells
 from .text.parsers import parsed
@@ -125,10 +125,10 @@ def survey_types(source: Source, names: Iterable[str], options: Options, mapper:
     if not fields:
         return {}
     places = sorted({0, len(source.pieces) // 2, len(source.pieces) - 1})
-    spread = [source.pieces[place].narrowed(fields) for place in places]
+    spread = [source.pieces[place].projected(fields) for place in places]
     [suspects] = mapper("Surveying types", partial(_suspects, fields=fields), [spread])
     rules = {name: Rule(decimal=".", missing=options.missing_words(name)) for name in suspects}
-    pieces = [piece.narrowed(rules) for piece in source.pieces] if rules else []
+    pieces = [piece.projected(rules) for piece in source.pieces] if rules else []
     runs = defaultdict(list)
     for found in mapper("Surveying types", partial(_examine, rules=rules), pieces):
         for name, evidence in found:

@@ -18,11 +18,11 @@ from ..data.access import EVERYONE, OWNER, Readers
 from ..data.derived import Derived
 from ..data.failures import writing
 from ..data.inputs import Inputs
-from ..data.kinds import Field
 from ..data.places import Place, as_location
+from ..data.schema import Field
 from ..options import Options
 from . import codec
-from .temporary import sweep, temporary_name
+from .executor.temporary import sweep, temporary_name
 
 Value = TypeVar("Value")
 CHECK_BYTES = 32
@@ -153,7 +153,7 @@ class Cache:
             else:  # an object store never shows half an object
                 (self._place / name).write(entry)
 
-    def kept(self, key: Any, compute: Callable[[], Value]) -> Value:
+    def cached(self, key: Any, compute: Callable[[], Value]) -> Value:
         for value in self._read(self._name(key)):
             return value
         value = compute()

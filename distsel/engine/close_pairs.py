@@ -9,14 +9,14 @@ from functools import partial
 
 import numpy as np
 
-from ..data.plan import Plan
+from ..data.context import Plan
 from ..data.reading import Block
 from ..stats.column import Column
-from ..stats.comoments import may_exceed, roughly_may_exceed
-from ..stats.metrics import TIE
+from ..stats.ordering import TIE
 from ..stats.pairs import PairMoments
-from .correlations import Products, columns_on
-from .graph import task
+from ..stats.tile import may_exceed, roughly_may_exceed
+from .executor.graph import task
+from .pairwise import Products, columns_on
 
 NARROW_TILE = 128
 LARGEST_HELD_HEAD = 1 << 30
@@ -134,7 +134,7 @@ class CloseProducts(Products):
         for side in (left for left, right in tiles if left is right):
             names = [self.names[at] for at in side]
             copy = partial(_copies_on, names=names, rows=head)
-            [sides[side[0]]] = self.runner.reads(copy, self.plan, [self._blocks_on(head)], names, kept_in=None)
+            [sides[side[0]]] = self.runner.reads(copy, self.plan, [self._blocks_on(head)], names, cached_in=None)
         for left, right in tiles:
             nodes = [sides[first] for first in dict.fromkeys([left[0], right[0]])]
             outputs.append(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..data.frames import to_stream
+from ..data.sources.frames import to_stream
 
 CLASSES = {
     name: module
@@ -20,7 +20,7 @@ CLASSES = {
         "stats.pairs": "PairMoments",
         "stats.hashing": "Content Distinct",
         "stats.sampling": "Glimpse",
-        "stats.levels": "Levels",
+        "stats.levels": "Histogram",
         "stats.linear.gram": "Gram",
         "stats.models.elimination": "Path",
         "engine.survey": "BlockCount",

@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 from dask.delayed import Delayed
 
+from ..data.context import Plan
 from ..data.folds import Folds
-from ..data.plan import Plan
 from ..data.reading import CELL_BYTES, Block, column_bytes
-from ..data.target import TARGET_BINS, Target
+from ..data.targets import TARGET_BINS, Target
 from ..options import Options
-from ..stats.levels import Coding
+from ..stats.histogram import Coding
 from ..stats.rows import Splits
 from ..stats.summary import Setting
-from .runner import Runner
+from .executor.runner import Runner
 
 
 class Read(NamedTuple):
@@ -35,15 +35,15 @@ class DryRunner(Runner):
     planned: list[Read] = field(default_factory=list)
 
     def reads(
-        self, call: Any, plan: Plan, runs: Sequence[Sequence[Block]], names: Sequence[str], kept_in: str | None = None
+        self, call: Any, plan: Plan, runs: Sequence[Sequence[Block]], names: Sequence[str], cached_in: str | None = None
     ) -> list[Delayed]:
         self.planned.extend(Read(blocks, names) for blocks in runs)
-        return super().reads(call, plan, runs, names, kept_in)
+        return super().reads(call, plan, runs, names, cached_in)
 
     def run(self, label: str, outputs: Sequence[Delayed], steps: Sequence[Delayed] = ()) -> list[Any]:
         raise Planned
 
-    def hold(self, label: str, node: Delayed, steps: Sequence[Delayed] = ()) -> Delayed:
+    def persist(self, label: str, node: Delayed, steps: Sequence[Delayed] = ()) -> Delayed:
         raise Planned
 
 

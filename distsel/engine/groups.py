@@ -9,11 +9,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ..data.plan import Plan
+from ..data.context import Plan
 from ..data.reading import Block
-from .graph import merged
-from .runner import Runner
-from .sizing import shared_out
+from .executor.graph import merged
+from .executor.runner import Runner
+from .executor.sizing import shared_out
 
 KEY_BYTES = 32  # as read, joined and sorted
 
@@ -47,7 +47,7 @@ def any_repeat(runner: Runner, plan: Plan, blocks: Sequence[Block], name: str) -
     runs = shared_out(blocks, 1, runner.threads, effort=4)
     for bucket in range(n_buckets):
         read = partial(_keys, name=name, bucket=bucket, n_buckets=n_buckets)
-        steps = runner.reads(read, plan, runs, [name], kept_in=None)
+        steps = runner.reads(read, plan, runs, [name], cached_in=None)
         if runner.run("Looking for repeated groups", [merged(steps, _distinct)], steps)[0] is None:
             return True
     return False

@@ -8,23 +8,23 @@ from functools import partial
 
 import numpy as np
 
+from ..data.context import Plan
 from ..data.folds import choose_folds
-from ..data.opening import NO_MATCH
-from ..data.plan import Plan
 from ..data.reading import Block
-from ..data.target import MOST_CLASSES, Target, describe_target
+from ..data.sources.opening import NO_MATCH
+from ..data.targets import MOST_CLASSES, Target, describe_target
 from ..errors import require
 from ..options import Options
-from ..stats.dependence import group_inflation
 from ..stats.findings import finish
+from ..stats.metrics.dependence import group_inflation
 from ..stats.rows import Rows
 from ..stats.sampling import spread_sample
 from ..stats.summary import Need, Setting, Summary
-from .graph import merged
+from .executor.graph import merged
+from .executor.runner import Runner
+from .executor.sizing import shared_out
 from .groups import any_repeat
-from .runner import Runner
-from .sizing import shared_out
-from .summaries import Summaries, merge_summaries, summarise_rows
+from .scan import Summaries, merge_summaries, summarise_rows
 
 GLIMPSE_ROWS = 2000
 PAIRED_ROWS = 50_000
@@ -84,7 +84,7 @@ def _count(runner: Runner, plan: Plan, blocks: Sequence[Block], roles: dict[str,
     runs = shared_out(blocks, 1, runner.threads, effort=4)
     steps = runner.reads(partial(_survey, roles=roles), plan, runs, list(roles.values()))
     key = ["survey", roles, [(block.n_rows, block.held_out) for block in blocks]]
-    return runner.kept(key, lambda: runner.run("Surveying rows", [merged(steps, _merge_surveys)], steps)[0])
+    return runner.cached(key, lambda: runner.run("Surveying rows", [merged(steps, _merge_surveys)], steps)[0])
 
 
 def _placed(blocks: Sequence[Block], counts: Sequence[BlockCount], target: Target | None) -> list[Block]:
@@ -107,11 +107,11 @@ def _survey_groups(runner: Runner, plan: Plan, blocks: Sequence[Block], name: st
     )
     runs = shared_out(blocks, 1, runner.threads, effort=4)
     output, steps = summarise_rows(runner, replace(plan, catalog=as_numbers), runs, {name: GROUP_NEEDS}, {})
-    summary: Summary = runner.kept("groups", lambda: runner.run("Surveying groups", [output], steps)[0][name])
+    summary: Summary = runner.cached("groups", lambda: runner.run("Surveying groups", [output], steps)[0][name])
     distinct = finish(summary, "numeric", ["distinct"], plan.setting)["distinct"]["n_distinct"]
     repeats = distinct < SURELY_REPEATS * summary.n_valid or not summary.n_valid
     require(
-        repeats or runner.kept("repeated groups", partial(any_repeat, runner, plan, blocks, name)),
+        repeats or runner.cached("repeated groups", partial(any_repeat, runner, plan, blocks, name)),
         f"The groups column {name!r} differs on every row, so it keeps nothing together; "
         "name a column whose values repeat, or leave groups out.",
     )

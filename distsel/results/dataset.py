@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from ..data.inputs import is_hidden
 from ..data.places import Place
 from ..data.signing import is_signed, signed_writer
-from ..engine.writing import part_name
+from ..engine.write import part_name
 from ..errors import few, require
 from .publishing import TEMPORARY, Output, PartlyReplacedError
 from .storage import MANIFEST

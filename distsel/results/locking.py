@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from ..data.places import Place
-from ..engine.temporary import sweep, temporary_folder
+from ..engine.executor.temporary import sweep, temporary_folder
 from ..errors import DistselError
 
 CLAIM = ".distsel-claim-"

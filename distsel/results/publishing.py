@@ -21,7 +21,7 @@ from typing import ClassVar
 from ..data.access import EVERYONE, Readers, copy_access, set_access
 from ..data.inputs import Inputs
 from ..data.places import Place
-from ..engine.temporary import remove_tree, short_digest, sweep, temporary_folder
+from ..engine.executor.temporary import remove_tree, short_digest, sweep, temporary_folder
 from ..errors import DistselError, require
 from .locking import claimed, live_claims, locked, signals_deferred
 

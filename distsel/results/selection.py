@@ -55,7 +55,7 @@ class Selection(Record):
 
     def to_html(self) -> str:
         """The report: one page that works offline."""
-        from .report import report
+        from .report.page import report
 
         return report(self)
 
@@ -64,12 +64,12 @@ class Selection(Record):
 
         By default the scores or, if the recipe gave none, the steps. The figure is not registered with pyplot.
         """
-        from .figures import plot
+        from .report.figures import plot
 
         return plot(self, kind)
 
     def _repr_html_(self) -> str:
-        from .report import notebook_view
+        from .report.page import notebook_view
 
         return notebook_view(self)
 

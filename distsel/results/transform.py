@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from ..data.derived import Derived
-from ..data.frames import arrow_of_pandas
-from ..data.kinds import field_of
+from ..data.schema import field_of
+from ..data.sources.frames import arrow_of_pandas
 from ..data.text.cells import Rule
 from ..data.text.parsers import Cells
 from ..errors import few, require

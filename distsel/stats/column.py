@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from .memory import joined, remembered
+from .memory import cached_property, joined
 from .moments import Moments
 
 Kind = Literal["numeric", "boolean", "categorical", "datetime", "unsupported"]
@@ -33,11 +33,11 @@ class Column:
     def __len__(self) -> int:
         return len(self.values)
 
-    @remembered
+    @cached_property
     def moments(self) -> Moments:
         return Moments.build(self.values, self.valid)
 
-    @remembered
+    @cached_property
     def n_valid(self) -> int:
         return self.moments.n if "moments" in vars(self) else int(np.count_nonzero(self.valid))
 

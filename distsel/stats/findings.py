@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from . import classical, heldout, information
 from .column import NUMBERS, Kind
-from .dependence import dependence, likeness_in_groups
 from .jit import values_of
-from .memory import remembered
+from .memory import cached_property
+from .metrics import classical, heldout, information
+from .metrics.dependence import dependence, likeness_in_groups
 from .pairs import PairMoments, share
 from .sampling import midranks
 from .summary import Need, Setting, Summary
@@ -49,24 +49,24 @@ class Evidence:
         """Add up the parts, leaving out a validation dataset."""
         return by_part[:, 0] if by_part.shape[1] == 1 else by_part[:, self.setting.splits.own].sum(axis=1)
 
-    @remembered
+    @cached_property
     def counts(self) -> np.ndarray:
         return self.of_data(self.state("levels").counts)
 
-    @remembered
+    @cached_property
     def values(self) -> ValueTable:
         return self.summary.ordered or ValueTable.from_counts(self.counts)
 
-    @remembered
+    @cached_property
     def ranked(self) -> ValueTable:
         return self.values.with_target()
 
-    @remembered
+    @cached_property
     def table(self) -> np.ndarray:
-        """Levels or quantile bins × labels, with missing values in row 0."""
+        """Histogram or quantile bins × labels, with missing values in row 0."""
         return (self.counts[:, :-1] if self.categorical else self.ranked.bins()).astype(float)
 
-    @remembered
+    @cached_property
     def mixed_shares(self) -> np.ndarray:
         """Each class's share of its rows in every fine bin that holds more than one value."""
         counts = self.counts[1:, :-1]
@@ -76,11 +76,11 @@ class Evidence:
     def binned(self) -> bool:
         return bool(self.summary.levels and self.summary.levels.shift)
 
-    @remembered
+    @cached_property
     def line(self) -> PairMoments:
         return self.state("lines")[:, 0].pooled(self.setting.splits.own[None, : len(self.state("lines").n)])[0]
 
-    @remembered
+    @cached_property
     def ranks(self) -> np.ndarray:
         return midranks(self.state("glimpse").values).astype(np.float32)
 
@@ -156,7 +156,7 @@ def _mi(column: Evidence) -> Findings:
 
 
 def _mi_knn(column: Evidence) -> Findings:
-    from .neighbours import knn_information
+    from .metrics.neighbours import knn_information
 
     pairs = column.state("paired").values
     x, y = (np.ascontiguousarray(side) for side in pairs[~np.isnan(pairs[:, 1])].T)

@@ -12,7 +12,7 @@ import pyarrow as pa
 Value = TypeVar("Value")
 
 
-class remembered(Generic[Value]):
+class cached_property(Generic[Value]):
     """`functools.cached_property` without Python 3.11's lock, which is shared by all instances and all threads."""
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:

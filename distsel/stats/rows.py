@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .jit import kernel
-from .memory import joined, remembered
+from .memory import cached_property, joined
 
 STRETCH = 1 << 14
 
@@ -58,39 +58,39 @@ class Rows:
     part: np.ndarray  # uint16: the part of the data that folds are made of
     y: np.ndarray  # the target as a number, less its mean; empty unless asked for
     n_labels: int = 0
-    n_parts: int = 1
+    n_folds: int = 1
 
     def __len__(self) -> int:
         return len(self.label)
 
-    @remembered
+    @cached_property
     def by_label(self) -> Cells:
         return Cells.of(self.label, self.n_labels, self.y[:0])
 
-    @remembered
+    @cached_property
     def by_part(self) -> Cells:
-        return Cells.of(np.where(self.label < self.n_labels, self.part, np.uint16(self.n_parts)), self.n_parts, self.y)
+        return Cells.of(np.where(self.label < self.n_labels, self.part, np.uint16(self.n_folds)), self.n_folds, self.y)
 
-    @remembered
+    @cached_property
     def label_bits(self) -> int:
         return int(np.flatnonzero(self.label_sizes).max(initial=0)).bit_length()
 
-    @remembered
+    @cached_property
     def label_sizes(self) -> np.ndarray:
         stretches = range(0, len(self), 4 * STRETCH)
         sizes = (np.bincount(self.label[at : at + 4 * STRETCH], minlength=self.n_labels + 1) for at in stretches)
         return sum(sizes, np.zeros(self.n_labels + 1, np.int64))
 
     @property
-    def in_one_part(self) -> Rows:
+    def in_one_fold(self) -> Rows:
         # Remembering itself would make a cycle, and keep each batch's arrays until a garbage collection.
-        return self if self.n_parts == 1 else self._without_parts
+        return self if self.n_folds == 1 else self._without_parts
 
-    @remembered
+    @cached_property
     def _without_parts(self) -> Rows:
-        return replace(self, part=np.zeros(len(self), np.uint16), n_parts=1)
+        return replace(self, part=np.zeros(len(self), np.uint16), n_folds=1)
 
-    @remembered
+    @cached_property
     def _cuts(self) -> dict[tuple[int, ...], list[Rows]]:
         return {}
 
@@ -127,7 +127,7 @@ class Splits:
     own: np.ndarray  # bool: the parts that belong to the data, not to the validation dataset
 
     @property
-    def n_parts(self) -> int:
+    def n_folds(self) -> int:
         return len(self.own)
 
     @staticmethod

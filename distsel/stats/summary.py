@@ -10,13 +10,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .column import Column
-from .hashing import Content, Distinct
-from .levels import FINE_BINS, Levels, Slots
-from .memory import remembered
+from .histogram import FINE_BINS, Histogram, Slots
+from .memory import cached_property
 from .moments import Moments
 from .pairs import PairMoments
 from .rows import Rows, Splits
 from .sampling import Glimpse, spread_sample
+from .states.hashes import Content, Distinct
 from .values import ValueTable
 
 # What a statistic can ask of a reading:
@@ -59,12 +59,12 @@ class Setting:
     glimpsed_groups: np.ndarray | None = None
     unscored: tuple[int, ...] = ()  # the labels of classes that are too small to score
 
-    @remembered
+    @cached_property
     def scored(self) -> np.ndarray:
         """The other labels."""
         return np.delete(np.arange(self.n_labels), self.unscored)
 
-    @remembered
+    @cached_property
     def paired(self) -> np.ndarray:
         """The positions of a larger sample, for neighbours."""
         return spread_sample(self.n_rows, self.n_paired, self.seed)
@@ -83,7 +83,7 @@ def _in_order(runs: Sequence[tuple[Column, Rows]], rows: Rows, with_sums: bool) 
     """The quickest exact way to a value table. Only flags, which are always counted, need the target's sums."""
     if not with_sums and (table := ValueTable.around_commonest(runs, rows)):
         return {"ordered": table}
-    if levels := Levels.exact(runs, with_sums):
+    if levels := Histogram.exact(runs, with_sums):
         return {"levels": levels}
     return {"ordered": ValueTable.by_sorting([column for column, _ in runs], rows)}
 
@@ -105,7 +105,7 @@ class Summary(NamedTuple):
     classes: PairMoments | None = None
     lines: PairMoments | None = None
     glimpse: Glimpse | None = None
-    levels: Levels | None = None
+    levels: Histogram | None = None
     distinct: Distinct | None = None
     ordered: ValueTable | None = None
     paired: Glimpse | None = None
@@ -137,8 +137,8 @@ class Summary(NamedTuple):
         if "order" in needs:
             limit = setting.level_limit if categorical else FINE_BINS
             slots = Slots.fitting(column, limit, categorical) if edges is None else Slots.between(column, edges)
-            counted = rows if categorical and "folds" in needs else rows.in_one_part
-            states["levels"] = Levels.build(slots, counted, limit, "sums" in needs)
+            counted = rows if categorical and "folds" in needs else rows.in_one_fold
+            states["levels"] = Histogram.build(slots, counted, limit, "sums" in needs)
         if "distinct" in needs:
             states["distinct"] = Distinct.build(column)
         return Summary(column.values.dtype.char, len(column), column.n_valid, column.n_infinite, column.names, **states)

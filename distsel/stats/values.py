@@ -12,7 +12,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .column import Column
 from .jit import kernel, order_key
-from .memory import blank, remembered
+from .memory import blank, cached_property
 from .moments import Moments
 from .rows import Rows
 
@@ -209,11 +209,11 @@ class ValueTable:
             self.missing,
         )
 
-    @remembered
+    @cached_property
     def n_distinct(self) -> int:
         return len(self.cells) - _count_ties(self.cells, 1, self.bits)
 
-    @remembered
+    @cached_property
     def top_count(self) -> float:
         """The rows that hold the commonest value."""
         if not len(self.cells):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..engine.study import Study
+from ..engine.dataset import Study
 from ..errors import require
 from ..options import is_count
 

@@ -10,44 +10,46 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..engine.study import Study
-from ..stats.models.scoring import Scorer
-from ..stats.models.search import Curve, standard_error
-from ..stats.tails import corrected
+from ..engine.dataset import Study
+from ..models.scoring import Scorer
+from ..models.search import Curve, standard_error
+from ..stats.metrics.tails import corrected
 from .base import Drop, Outcome, Step, best_k, by_feature
+from .diagnostics import diagnose
 from .learning import scorer_of
-from .pitfalls import warn_of_pitfalls
 from .ranking import KeepBest
 from .searches import curve_table
 
 if TYPE_CHECKING:
-    from ..engine.boosted import Eliminations
-    from ..stats.models.elimination import Path
-    from ..stats.models.nesting import Nesting, Split
+    from ..engine.eliminations import Eliminations
+    from ..models.elimination import Path
+    from ..models.nested_cv import NestedSplits, Split
 
 FEWEST_ROWS = 30
 FEWEST_ROWS_FOR_NO_SIGNAL = 100
 SIGNAL_Z = 3.5
 
 
-class _Contest:
+class _NestedSearch:
     """The eliminations of one run, and the choices that follow from them. A choice is a place in a path's subsets."""
 
-    def __init__(self, study: Study, names: Sequence[str], k: int | None, runs: Eliminations, nesting: Nesting) -> None:
-        from ..stats.models.elimination import sizes_from
+    def __init__(
+        self, study: Study, names: Sequence[str], k: int | None, runs: Eliminations, nested: NestedSplits
+    ) -> None:
+        from ..models.elimination import sizes_from
 
-        self.study, self.names, self.k, self.runs, self.nesting = study, names, k, runs, nesting
+        self.study, self.names, self.k, self.runs, self.nested = study, names, k, runs, nested
         self.sizes = sizes_from(len(names), max(k or 1, len(runs.eliminator.forced)))
-        self._given = {"features": np.arange(len(names)), "with_rivals": k is not None}
-        inner = [split for outer in nesting.outers for split in outer.inner]
-        self.paths = runs.paths([*nesting.choosing, *inner], self._given | {"sizes": self.sizes})
-        self.choice = self.choose(nesting.choosing)
+        self._given = {"features": np.arange(len(names)), "with_baselines": k is not None}
+        inner = [split for outer in nested.outers for split in outer.inner]
+        self.paths = runs.paths([*nested.choosing, *inner], self._given | {"sizes": self.sizes})
+        self.choice = self.choose(nested.choosing)
 
     def scores(self, splits: Sequence[Split]) -> np.ndarray:
         return np.hstack([self.paths[split].scores for split in splits])
 
     def choose(self, splits: Sequence[Split]) -> int:
-        from ..stats.models import elimination
+        from ..models import elimination
 
         last = len(self.sizes) - 1
         if not splits:
@@ -57,13 +59,13 @@ class _Contest:
             return last + int(scores[last:].mean(axis=1).argmax())
         bounded = self.runs.eliminator.scorer.name in ("r2", "roc_auc")
         related = int(np.mean([self.paths[split].n_related for split in splits]))
-        tested = self.nesting.counts[[split.test for split in splits]].sum(axis=0)
+        tested = self.nested.counts[[split.test for split in splits]].sum(axis=0)
         unit = 1.0 if bounded else abs(scores[0].mean())
         return elimination.smallest_without_loss(self.sizes, scores, unit, related, int(np.sort(tested)[-2:][0]))
 
     def conclude(self) -> tuple[np.ndarray, Path]:
         """Each outer split's score with all columns and with the choice of its own training rows; the final path."""
-        outers = self.nesting.outers
+        outers = self.nested.outers
         choices = [self.choose(outer.inner) for outer in outers]
         waiting = [outer.split for outer in outers if outer.split not in self.paths]
         self.paths |= self.runs.paths(waiting, self._given | {"sizes": self.sizes[: max(choices) + 1]}, self._final())
@@ -79,23 +81,23 @@ class _Contest:
         for path in self.paths.values():
             favoured += [path.subsets[roomy], *path.subsets[len(self.sizes) :]]
         pool = np.unique(np.concatenate(favoured))
-        sampled = self.nesting.counts.sum() < self.study.target.counts.sum()
+        sampled = self.nested.counts.sum() < self.study.target.counts.sum()
         return self._given | {
-            "train": self.nesting.own,
+            "train": self.nested.own,
             "features": pool,
             "sizes": [len(pool), *(each for each in self.sizes if size <= each < len(pool))],
             "all_rows": np.sqrt(-2 * math.log(10) * log_p[pool]) if sampled else None,
         }
 
-    def agreement(self) -> np.ndarray:
-        return np.nanmean(np.hstack([self.paths[split].agreement for split in self.nesting.choosing]), axis=1)
+    def association(self) -> np.ndarray:
+        return np.nanmean(np.hstack([self.paths[split].association for split in self.nested.choosing]), axis=1)
 
     def beats_chance(self) -> bool:
-        from ..stats.models.elimination import chance_agreement
+        from ..models.elimination import chance_association
 
-        tested = self.nesting.counts[[split.test for split in self.nesting.choosing]].sum(axis=0)
-        noise = chance_agreement(tested) * math.sqrt(self.study.plan.setting.inflation)
-        return bool(self.agreement().max() > SIGNAL_Z * noise)
+        tested = self.nested.counts[[split.test for split in self.nested.choosing]].sum(axis=0)
+        noise = chance_association(tested) * math.sqrt(self.study.plan.setting.inflation)
+        return bool(self.association().max() > SIGNAL_Z * noise)
 
     def has_signal(self) -> bool:
         p_values = self.study.statistics(self.names, ["dependence"])["dependence_p"].to_numpy(float)
@@ -122,25 +124,25 @@ class BoostedTrees(Step):
         return ("dependence",)
 
     def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        from ..engine.boosted import Eliminations
+        from ..engine.eliminations import Eliminations
 
         runs = Eliminations(study, names, scorer_of(study)) if study.target.counts.sum() >= FEWEST_ROWS else None
-        if runs is None or runs.overview.nesting is None:
+        if runs is None or runs.overview.nested is None:
             rest = "the columns were ranked by their own scores" if self.k else "none was dropped on that ground"
             study.warn(f"There are too few rows, or too few of a class, to compare sets of columns, so {rest}.")
             return KeepBest("dependence", k=self.k).apply(study, names) if self.k else Outcome()
-        contest = _Contest(study, names, self.k, runs, runs.overview.nesting)
-        (judged, final), signal = contest.conclude(), contest.has_signal()
-        details = _details(contest, final)
+        search = _NestedSearch(study, names, self.k, runs, runs.overview.nested)
+        (judged, final), signal = search.conclude(), search.has_signal()
+        details = _details(search, final)
         if signal:
-            warn_of_pitfalls(study, contest.runs, contest.nesting, details, contest.sizes, contest.agreement())
+            diagnose(study, search.runs, search.nested, details, search.sizes, search.association())
         as_classes = self._as_classes(study, names) if study.target.may_be_classes else None
         if as_classes is not None:
-            details = self._under_either(study, details, as_classes) if contest.beats_chance() else as_classes
+            details = self._under_either(study, details, as_classes) if search.beats_chance() else as_classes
             signal = True
-        dropped, kept = self._verdicts(contest, details, signal)
-        curve = Curve(np.array(contest.sizes), contest.scores(contest.nesting.choosing)[: len(contest.sizes)])
-        evidence = _evidence(contest, judged, signal, len(names) - len(dropped.keys() - set(study.options.keep)))
+        dropped, kept = self._verdicts(search, details, signal)
+        curve = Curve(np.array(search.sizes), search.scores(search.nested.choosing)[: len(search.sizes)])
+        evidence = _evidence(search, judged, signal, len(names) - len(dropped.keys() - set(study.options.keep)))
         scores = details[["rank", "importance", "chosen_share"]]
         return Outcome(
             dropped, kept, scores, scores, curve_table(curve), evidence=evidence, n_rows=evidence["n_sample_rows"]
@@ -151,14 +153,14 @@ class BoostedTrees(Step):
 
         A column that marks only the middle one of three values does not move their mean.
         """
-        from ..engine.boosted import Eliminations
+        from ..engine.eliminations import Eliminations
 
         runs = Eliminations(study, names, Scorer(None, regression=False))
-        if runs.overview.nesting is None:
+        if runs.overview.nested is None:
             return None
-        contest = _Contest(study, names, self.k, runs, runs.overview.nesting)
-        _, final = contest.conclude()
-        return _details(contest, final) if contest.has_signal() else None
+        search = _NestedSearch(study, names, self.k, runs, runs.overview.nested)
+        _, final = search.conclude()
+        return _details(search, final) if search.has_signal() else None
 
     def _under_either(self, study: Study, as_number: pd.DataFrame, as_classes: pd.DataFrame) -> pd.DataFrame:
         """Both choices together; with `k`, the most important of them."""
@@ -171,11 +173,11 @@ class BoostedTrees(Step):
         return details
 
     def _verdicts(
-        self, contest: _Contest, details: pd.DataFrame, signal: bool
+        self, search: _NestedSearch, details: pd.DataFrame, signal: bool
     ) -> tuple[dict[str, Drop], dict[str, str]]:
-        study, folds, size = contest.study, contest.nesting.n_folds, int(details["chosen"].sum())
+        study, folds, size = search.study, search.nested.n_folds, int(details["chosen"].sum())
         if not signal:
-            scarce = contest.nesting.counts.sum() < FEWEST_ROWS_FOR_NO_SIGNAL
+            scarce = search.nested.counts.sum() < FEWEST_ROWS_FOR_NO_SIGNAL
             then = (
                 "the choice is arbitrary"
                 if self.k
@@ -199,32 +201,32 @@ class BoostedTrees(Step):
         return {name: Drop(f"{why}: {places[name]}") for name in details.index[~details["chosen"]]}, places
 
 
-def _details(contest: _Contest, final: Path) -> pd.DataFrame:
-    chosen = final.subsets[contest.choice - len(contest.sizes) - 2 if contest.k else -1]
-    features = np.arange(len(contest.names))
-    paths = [contest.paths[split] for split in contest.nesting.choosing]
+def _details(search: _NestedSearch, final: Path) -> pd.DataFrame:
+    chosen = final.subsets[search.choice - len(search.sizes) - 2 if search.k else -1]
+    features = np.arange(len(search.names))
+    paths = [search.paths[split] for split in search.nested.choosing]
     lasted = np.mean([np.log(path.last_size) for path in paths], axis=0)
     is_chosen = np.isin(features, chosen)
     order = np.lexsort((lasted, -final.gains, np.where(final.last_size > 0, final.last_size, np.inf) * ~is_chosen))
-    share = np.mean([np.isin(features, path.subsets[contest.choice]) for path in paths], axis=0)
+    share = np.mean([np.isin(features, path.subsets[search.choice]) for path in paths], axis=0)
     return by_feature(
-        contest.names, rank=np.argsort(order) + 1, importance=final.gains, chosen_share=share, chosen=is_chosen
+        search.names, rank=np.argsort(order) + 1, importance=final.gains, chosen_share=share, chosen=is_chosen
     )
 
 
-def _evidence(contest: _Contest, judged: np.ndarray, signal: bool, n_chosen: int) -> dict[str, Any]:
-    nesting = contest.nesting
+def _evidence(search: _NestedSearch, judged: np.ndarray, signal: bool, n_chosen: int) -> dict[str, Any]:
+    nested = search.nested
     return {
-        "metric": contest.runs.eliminator.scorer.name,
+        "metric": search.runs.eliminator.scorer.name,
         "score_all": judged[:, 0].mean(),
         "score_chosen": judged[:, 1].mean(),
         "difference_se": standard_error(judged[:, 1] - judged[:, 0]) if len(judged) > 1 else None,
-        "n_all": len(contest.names),
+        "n_all": len(search.names),
         "n_chosen": n_chosen,
-        "judged_on": nesting.judged_on,
-        "n_judged_rows": nesting.counts[[outer.split.test for outer in nesting.outers]].sum(),
-        "n_sample_rows": nesting.counts[list(nesting.own)].sum(),
-        "n_folds": nesting.n_folds,
+        "judged_on": nested.judged_on,
+        "n_judged_rows": nested.counts[[outer.split.test for outer in nested.outers]].sum(),
+        "n_sample_rows": nested.counts[list(nested.own)].sum(),
+        "n_folds": nested.n_folds,
         "signal": signal,
-        "learner": contest.runs.overview.learner,
+        "learner": search.runs.overview.learner,
     }

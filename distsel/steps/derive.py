@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..data.derived import DATE_PARTS, Derived
-from ..engine.study import Study
+from ..engine.dataset import Study
 from .base import Drop, Outcome, Step
 
 # LightGBM refuses JSON's punctuation in a name, and XGBoost refuses [, ] and <.

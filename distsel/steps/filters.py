@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from ..data.kinds import is_text
-from ..engine.study import Study
+from ..data.schema import is_text
+from ..engine.dataset import Study
 from ..stats.column import NUMBERS
-from ..stats.metrics import TIE
+from ..stats.ordering import TIE
 from .base import Drop, Outcome, Step, percent
 
 FEWEST_ROWS_FOR_IDENTIFIERS = 50

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.study import Study
-from ..stats.metrics import TIE, best_first
+from ..engine.dataset import Study
+from ..stats.ordering import TIE, best_first
 from .base import Drop, Outcome, Step, best_k, by_feature
 from .learning import learner_of, permutation_importance
 

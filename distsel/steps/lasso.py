@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..engine.linear import LINEAR_STATISTICS
-from ..engine.study import Study
+from ..engine.dataset import Study
+from ..engine.gram import LINEAR_STATISTICS
 from ..errors import require
+from ..models.sample import Inputs
+from ..models.search import standard_error
 from ..stats.linear import lasso
-from ..stats.models.sample import Inputs
-from ..stats.models.search import standard_error
 from .base import Drop, Outcome, Step, by_feature
 
 LASSO_PENALTIES = 100

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..engine.study import Study
+from ..engine.dataset import Study
 from ..errors import DistselError, few, require, unknown
+from ..models.labels import as_learnt
+from ..models.learnt import columns_behind, names_of
+from ..models.scoring import Scorer
 from ..options import as_names, is_count
 from ..results.record import Record
-from ..stats.models.labels import as_learnt
-from ..stats.models.learnt import columns_behind, names_of
-from ..stats.models.scoring import Scorer
 from .base import by_feature
 
 if TYPE_CHECKING:
-    from ..stats.models.estimators import Learner, Trial
+    from ..models.estimators import Learner, Trial
 
 
 def scorer_of(study: Study, scoring: Any = None, fitted_model: Any = None) -> Scorer:
@@ -37,7 +37,7 @@ def scorer_of(study: Study, scoring: Any = None, fitted_model: Any = None) -> Sc
 
 def learner_of(study: Study, estimator: Any, scoring: Any = None, fitted: bool = False) -> Learner:
     # scikit-learn takes a second to import, which recipes without estimators should not pay
-    from ..stats.models import estimators
+    from ..models import estimators
 
     target, seed = study.target, study.options.random_state
     estimators.check_estimator(estimator, target.regression)
@@ -99,7 +99,7 @@ def _inputs_of(study: Study, model: Any) -> list[str]:
 def permutation_importance(
     study: Study, model: Any, names: Sequence[str], n_repeats: int, feature_groups: Mapping[str, Any], refit: bool
 ) -> pd.DataFrame:
-    from ..stats.models.estimators import is_fitted
+    from ..models.estimators import is_fitted
 
     require(is_count(n_repeats), f"n_repeats must be a whole number of at least 1, not {n_repeats!r}.")
     fitted = not refit and is_fitted(model)

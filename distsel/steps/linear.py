@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..engine.linear import LINEAR_STATISTICS
-from ..engine.study import Study
+from ..engine.dataset import Study
+from ..engine.gram import LINEAR_STATISTICS
 from ..errors import require
 from ..stats.linear import collinearity
 from ..stats.linear.collinearity import Whitened

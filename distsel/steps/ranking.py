@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..engine.study import Study
+from ..engine.dataset import Study
 from ..errors import require
-from ..stats.metrics import METRICS, TIE, Metric, best_first, metric_named
-from ..stats.tails import corrected
+from ..stats.metrics.tails import corrected
+from ..stats.ordering import METRICS, TIE, Metric, best_first, metric_named
 from .base import Drop, Outcome, Step, best_k, percent
 from .learning import learner_of, model_scores
-from .tables import check_metric, scores, why_undefined
+from .scores import check_metric, scores, why_undefined
 
 MODEL_SCORE = "model_score"
 CORRECTIONS = "fdr_bh fdr_by fdr_tsbh fdr_tsbky fdr_gbs bonferroni sidak holm holm-sidak simes-hochberg hommel"

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ..engine.close_pairs import Pairs
-from ..engine.study import Study
+from ..engine.dataset import Study
 from ..stats.column import NUMBERS
-from ..stats.metrics import TIE, best_first
+from ..stats.ordering import TIE, best_first
 from ..stats.sampling import rank_correlation
 from .base import Drop, Outcome, Step
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..engine.linear import LINEAR_STATISTICS
-from ..engine.study import Study
+from ..engine.dataset import Study
+from ..engine.gram import LINEAR_STATISTICS
 from ..errors import few, require
+from ..models import search
+from ..models.search import Curve
 from ..stats.linear.least_squares import LeastSquares
-from ..stats.models import search
-from ..stats.models.search import Curve
 from .base import Drop, Outcome, Step, by_feature
 from .learning import first_failure, learner_of
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from ..engine.study import Study, as_table
+from ..engine.dataset import Study, as_table
 from ..errors import few
-from ..stats.information import entropy
+from ..stats.metrics.information import entropy
 from .base import Outcome, Step
 from .filters import NEARLY_EVERY_ROW, named_like_a_key
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ...errors import DistselError, few, require
 from ...options import Options
-from ..kinds import TEXT, Field, field_of
+from ..schema import TEXT, Field, field_of
 from .cells import GAP, READERS, Rule, typed_cells
 from .decisions import refuse_doubts
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..metrics import TIE
+from ..ordering import TIE
 
 DEPENDENT = 1e-11  # a share of variance left unexplained that only rounding accounts for
 TWINS = 0.9  # the squared partial correlation at which two columns' VIFs come from each other

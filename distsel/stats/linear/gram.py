@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ..column import Column
-from ..comoments import BUFFER_CELLS, centre
 from ..jit import kernel, offset
 from ..memory import blank
 from ..rows import Cells, Rows
+from ..tile import BUFFER_CELLS, centre
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""Every kind of source, behind one protocol."""

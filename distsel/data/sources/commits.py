@@ -1,0 +1,77 @@
+"""Folders in which only a log or a marker says which files count: table formats, and jobs that commit."""
+
+from __future__ import annotations
+
+import collections
+import json
+import posixpath
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from ...errors import DistselError, require
+from ...redact import without_secrets
+from ..inputs import is_hidden
+
+MARKERS = {
+    "_delta_log": "a Delta Lake table",
+    ".hoodie": "a Hudi table",
+    "_spark_metadata": "the output of a Spark stream",
+}
+ICEBERG = "an Iceberg table"
+STARTED = "_started_"
+COMMITTED = "_committed_"
+
+
+def _refusal(root: str, what: str) -> DistselError:
+    return DistselError(
+        f"{without_secrets(root)} is {what}, whose files include superseded rows; export a snapshot to plain Parquet "
+        "(in Spark: spark.table(...).write.parquet(...)) and pass that."
+    )
+
+
+def refuse_tables_among(paths: Iterable[str]) -> None:
+    for path in paths:
+        folder, name = posixpath.split(path)
+        if folder.endswith("/metadata") and ".metadata.json" in name:
+            raise _refusal(posixpath.dirname(folder), ICEBERG)
+        for marker in MARKERS:
+            if f"/{marker}/" in f"{path}/":
+                raise _refusal(path.partition(f"/{marker}")[0], MARKERS[marker])
+
+
+def refuse_tables_around(system: Any, folders: Iterable[str]) -> None:
+    """A part of a table, such as one partition, holds superseded rows too."""
+    roots: set[str] = set()
+    for folder in folders:
+        while folder.strip("/") and folder not in roots:
+            roots.add(folder)
+            if is_hidden(posixpath.basename(folder)):
+                break  # tables leave hidden folders alone
+            folder = posixpath.dirname(folder)
+    for root in sorted(roots):
+        if "=" in posixpath.basename(root):  # a partition is no root, and there may be thousands
+            continue
+        refuse_tables_among(f"{root}/{marker}" for marker in MARKERS if system.exists(f"{root}/{marker}"))
+        if f"{root}/data" in roots and system.isdir(f"{root}/metadata"):
+            refuse_tables_among(system.ls(f"{root}/metadata", detail=False))
+
+
+def superseded(system: Any, paths: Collection[str]) -> set[str]:
+    """The files that a later commit of Databricks's protocol replaced. A commit that never ended is an error."""
+    commits = collections.defaultdict(list)
+    for path in paths:
+        folder, name = posixpath.split(path)
+        if name.startswith(STARTED):
+            require(
+                f"{folder}/{COMMITTED}{name.removeprefix(STARTED)}" in paths,
+                f"{without_secrets(path)} marks a write that was never committed; wait for its job to end, or remove "
+                "the marker and that job's files (in Databricks: VACUUM).",
+            )
+        elif name.startswith(COMMITTED):
+            commits[folder].append(path)
+    return {
+        f"{folder}/{name}"
+        for folder, markers in commits.items()
+        for marker in markers
+        for name in json.loads(system.cat_file(marker) or "{}").get("removed", ())
+    }

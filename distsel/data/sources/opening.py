@@ -1,0 +1,136 @@
+"""From whatever a user passes as data to a source."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from ...errors import DistselError, require
+from ...options import Options
+from ...redact import without_secrets
+from ..filter import Where
+from ..naming import columns_to_read, resolved
+from ..schema import field_of
+from ..text.cells import Rule
+from .base import Source
+from .csv.layout import CSV_NAME
+from .csv.source import from_csv
+from .files import File
+from .frames import arrow_of_polars, arrow_with_index, from_arrow, from_pandas
+from .listing import list_files
+from .parquet import Footer, from_parquet, is_parquet, source_of
+from .partitions import hive_keys, key_field
+from .small_files import from_small_files, worth_joining
+from .staging import Scratch, Workspace
+
+OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".orc", ".avro", ".feather", ".pkl")
+NO_MATCH = "No row matches where; loosen its conditions, and check their values' spelling."
+
+
+def _from_files(locations: list[str], options: Options, workspace: Workspace, known: Mapping[str, Rule]) -> Source:
+    files = list_files(locations, options.storage_options or {})
+    keys = hive_keys(files)
+    arrays = {name: pa.chunked_array([values]) for name, values in keys.items()}
+    fields = {name: key_field(values) for name, values in keys.items()}
+    # A key with codes for missing is judged row by row, like any column.
+    plain = {name: array for name, array in arrays.items() if not options.missing_in(name)}
+    wanted = Where.parse(options.where).mask(plain, fields, {}, len(files))
+    require(wanted.any(), NO_MATCH)
+    files = [file for file, matches in zip(files, wanted) if matches]
+    keys = {name: values.filter(wanted) for name, values in keys.items()}
+    name = without_secrets(locations[0]) + (f" and {len(locations) - 1:,} more" if len(locations) > 1 else "")
+    source = _read(name, files, keys, options, workspace, known)
+    names = {
+        key: replace(source.fields[key], settled=True, numerals=field.numerals)
+        for key, field in fields.items()
+        if source.fields[key].is_text
+    }
+    return replace(source, fields=source.fields | names)
+
+
+def _read(
+    name: str,
+    files: Sequence[File],
+    keys: Mapping[str, pa.Array],
+    options: Options,
+    workspace: Workspace,
+    known: Mapping[str, Rule],
+) -> Source:
+    for file in files:
+        require(
+            not file.path.lower().endswith(OTHER_FORMATS),
+            f"{file.name} is neither Parquet nor CSV; save it as one of those.",
+        )
+    texts = [bool(CSV_NAME.search(file.path)) or (bool(options.csv) and not is_parquet(file)) for file in files]
+    if all(texts):
+        return from_csv(name, files, keys, options, workspace, known)
+    if any(texts):
+        both = f"{files[texts.index(True)].name} and {files[texts.index(False)].name}"
+        raise DistselError(
+            f"{name} holds both CSV and other files ({both}); choose one kind with a glob such as *.csv."
+        )
+    if worth_joining(files) and not options.cache and workspace.has_scratch():
+        return from_small_files(name, files, keys, options, workspace)
+    return from_parquet(name, files, keys, workspace.map)
+
+
+def _stage_partition(frame: pd.DataFrame, scratch: Scratch) -> Footer:
+    return scratch.write(arrow_with_index(frame)[0], "a partition of the Dask frame")
+
+
+def _from_dask(frame: Any, options: Options, workspace: Workspace) -> Source:
+    index = [str(name) for name in frame._meta.index.names if name is not None and name not in frame.columns]
+    labels = {str(label): label for label in frame.columns}
+    read = columns_to_read(resolved(options, [*labels, *index]), labels)
+    stage = partial(_stage_partition, scratch=workspace.scratch("A Dask frame"))
+    source = source_of(
+        "a Dask frame",
+        workspace.map_partitions("Computing the frame", stage, frame[[labels[name] for name in read]]),
+        "",
+    )
+    fields = {name: source.fields.get(name) or field_of(pa.null()) for name in [*labels, *index]}
+    return replace(source, fields=fields, index_columns=tuple(index), unread=frozenset(labels).difference(read))
+
+
+def _from_batches(batches: Iterable[pa.RecordBatch], name: str, workspace: Workspace) -> Source:
+    """A stream can be read only once, and may not fit in memory."""
+    scratch, footers, waiting = workspace.scratch(name), [], []
+    for batch in batches:
+        waiting.append(batch)
+        if sum(each.get_total_buffer_size() for each in waiting) > workspace.task_bytes // 2:
+            footers.append(scratch.write(pa.Table.from_batches(waiting), name))
+            waiting = []
+    footers += [scratch.write(pa.Table.from_batches(waiting), name)] if waiting else []
+    require(footers, f"There are no rows in {name}; check how it was made.")
+    return source_of(name, footers, "")
+
+
+def open_source(data: Any, options: Options, workspace: Workspace, known: Mapping[str, Rule]) -> Source:
+    """`known` says how a CSV's columns were read before.
+
+    Frames of other libraries are recognised by what they can do, so that none needs importing.
+    """
+    if isinstance(data, pd.DataFrame):
+        return from_pandas(data)
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return from_arrow(pa.Table.from_batches([data]) if isinstance(data, pa.RecordBatch) else data)
+    if hasattr(data, "to_delayed") and hasattr(data, "columns"):
+        return _from_dask(data, options, workspace)
+    if hasattr(data, "collect_batches"):
+        batches = (batch for part in data.collect_batches() for batch in arrow_of_polars(part).to_batches())
+        return _from_batches(batches, "a lazy Polars frame", workspace)
+    if hasattr(data, "to_arrow") and hasattr(data, "columns"):
+        return from_arrow(arrow_of_polars(data) if hasattr(data, "collect_schema") else data.to_arrow())
+    if hasattr(data, "to_batches") or isinstance(data, pa.RecordBatchReader):
+        return _from_batches(data.to_batches() if hasattr(data, "to_batches") else data, "an Arrow stream", workspace)
+    locations = list(data) if isinstance(data, list | tuple) else [data]
+    if locations and all(isinstance(location, str | os.PathLike) for location in locations):
+        require(all(map(os.fspath, locations)), "The path to the data is empty; give a file, folder, glob or URL.")
+        return _from_files(list(map(os.fspath, locations)), options, workspace, known)
+    raise DistselError(f"Cannot read data from a {type(data).__name__}; pass a path, a list of paths or a data frame.")

@@ -1,0 +1,99 @@
+"""Many small Parquet files are joined once, since each later pass would pay more to open them than to read them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from ...options import Options
+from ..filter import Where
+from .base import Source
+from .files import File, fingerprint
+from .parquet import Footer, open_reader, source_of
+from .staging import Scratch, Workspace
+
+MANY_FILES = 200
+SMALL_BYTES = 2 << 20
+PACKED_FILES = 16
+RUN_BYTES = 32 << 20  # short enough to share out evenly
+MOST_BYTES = 16 << 30
+
+Keyed = tuple[File, Mapping[str, pa.Scalar]]
+
+
+def worth_joining(files: Sequence[File]) -> bool:
+    return len(files) >= MANY_FILES and sum(file.size for file in files) <= min(SMALL_BYTES * len(files), MOST_BYTES)
+
+
+def _folded(names: Collection[str]) -> set[str]:
+    return {name.strip().casefold() for name in names}
+
+
+def _wanted(names: Iterable[str], options: Options) -> list[str]:
+    """As `columns_to_read`, but before the names can be checked, so it errs on the side of reading."""
+    needed = _folded(
+        [*options.roles.values(), *options.keep, *(options.columns or ()), *Where.parse(options.where).columns]
+    )
+    return [
+        name
+        for name in names
+        if name.strip().casefold() in needed or (options.columns is None and name not in options.exclude)
+    ]
+
+
+def _join(run: Sequence[Keyed], options: Options, scratch: Scratch, most_bytes: int) -> list[Footer]:
+    footers: list[Footer] = []
+    waiting: list[tuple[Keyed, int]] = []
+    tables: list[pa.Table] = []
+    schema, leaves, size = pa.schema([]), [], 0
+
+    def flush() -> None:
+        table = pa.concat_tables(tables)
+        files = np.repeat(np.arange(len(waiting)), [n_rows for _, n_rows in waiting])
+        whole = schema
+        for key in (key for key in waiting[0][0][1] if key not in schema.names):
+            values = pa.array([keys[key] for (_, keys), _ in waiting], waiting[0][0][1][key].type).take(files)
+            table, whole = table.append_column(key, values), whole.append(pa.field(key, values.type))
+        footers.append(scratch.write(table, waiting[0][0][0].name)._replace(schema=whole))
+        waiting.clear()
+        tables.clear()
+
+    for keyed in run:
+        with keyed[0].reading():
+            reader = open_reader(keyed[0], pre_buffer=keyed[0].system is not None)
+            own = reader.schema_arrow
+            if waiting and (size > most_bytes or not own.equals(schema)):
+                flush()
+            if not waiting:
+                schema, wanted, size = own, set(_wanted(own.names, options) or own.names[:1]), 0
+                leaves = [leaf for leaf, path in enumerate(reader.column_paths) if path[0] in wanted]
+            tables.append(reader.read_all(leaves, use_threads=False))
+            waiting.append((keyed, len(tables[-1])))
+            size += tables[-1].get_total_buffer_size()
+            if len(waiting) % PACKED_FILES == 0:  # so that the next files reuse these many small buffers
+                tables[-PACKED_FILES:] = [pa.concat_tables(tables[-PACKED_FILES:]).combine_chunks()]
+    flush()
+    return footers
+
+
+def from_small_files(
+    name: str, files: Sequence[File], keys: Mapping[str, pa.Array], options: Options, workspace: Workspace
+) -> Source:
+    keyed = [(file, {key: values[at] for key, values in keys.items()}) for at, file in enumerate(files)]
+    run_of = np.cumsum([file.size for file in files]) // min(RUN_BYTES, workspace.task_bytes)
+    runs = [[each for _, each in run] for _, run in itertools.groupby(zip(run_of, keyed), lambda pair: pair[0])]
+    join = partial(
+        _join,
+        options=replace(options, client=None, validation=None, scoring=None),
+        scratch=workspace.scratch("small files"),
+        most_bytes=workspace.task_bytes,
+    )
+    footers = [footer for footers in workspace.map("Joining small files", join, runs) for footer in footers]
+    source = source_of(name, footers, fingerprint(files))
+    read = _wanted(source.fields, options)
+    return replace(source, unread=frozenset(source.fields).difference(read, keys))

@@ -1,0 +1,96 @@
+"""The pass that writes columns out as Parquet."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..data.access import Readers
+from ..data.context import Plan
+from ..data.failures import writing
+from ..data.places import Place
+from ..data.reading import Block
+from ..data.signing import signed_writer
+from ..data.sources.files import open_for_writing
+from .dataset import Study
+from .executor.sizing import shared_out
+
+
+def part_name(index: int) -> str:
+    return f"part-{index:06}.parquet"
+
+
+def _without_views(stored: pa.DataType) -> pa.DataType:
+    """Views of text and bytes are a layout in memory, which most of Arrow's kernels lack; Parquet has only values."""
+
+    def inner(field: pa.Field) -> pa.Field:
+        return field.with_type(_without_views(field.type))
+
+    if pa.types.is_string_view(stored):
+        return pa.large_string()
+    if pa.types.is_binary_view(stored):
+        return pa.large_binary()
+    if pa.types.is_dictionary(stored):
+        return pa.dictionary(stored.index_type, _without_views(stored.value_type), stored.ordered)
+    if pa.types.is_struct(stored):
+        return pa.struct(map(inner, stored))
+    if pa.types.is_map(stored):
+        return pa.map_(inner(stored.key_field), inner(stored.item_field), stored.keys_sorted)
+    if pa.types.is_fixed_size_list(stored):
+        return pa.list_(inner(stored.value_field), stored.list_size)
+    if pa.types.is_large_list(stored):
+        return pa.large_list(inner(stored.value_field))
+    if pa.types.is_list(stored):
+        return pa.list_(inner(stored.value_field))
+    return stored
+
+
+def _write(plan: Plan, blocks: Sequence[Block], names: Sequence[str], file: Place, readers: Readers) -> None:
+    reader, fields = plan.reader(), plan.catalog.fields
+    spelt = {name: words for name in names if (words := fields[name].spelling)}
+    schema = pa.schema([(name, pa.string() if name in spelt else fields[name].type) for name in names])
+    # Trying a dictionary on floats, which seldom repeat, takes most of the time of writing them.
+    coded = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    with (
+        writing(file.path, storage_options=file.system.storage_options),
+        open_for_writing(file.system, file.path) as sink,
+        signed_writer(sink, schema, file.name, use_dictionary=coded, write_batch_size=1 << 14) as writer,
+    ):
+        if file.local:
+            readers.limit(file.path)
+        for block in blocks:
+            for batch in reader.batches(block, names, 2 * len(names)):
+                arrays = batch.arrays(names)
+                arrays |= {name: pc.if_else(arrays[name], yes, no) for name, (no, yes) in spelt.items()}
+                writer.write_table(pa.table(arrays).cast(schema))
+
+
+def write_columns(
+    study: Study, names: Sequence[str], spelt: Sequence[str], folder: Place, readers: Readers
+) -> list[str]:
+    """Write the rows in order, each column in the type that it is stored in. Returns the files' names.
+
+    A CSV's yes and no become booleans, except in the `spelt` columns.
+    """
+    catalog = study.plan.catalog
+    as_stored = {
+        name: replace(
+            field,
+            type=_without_views(field.type if field.stored is None else field.stored),
+            spelling=field.spelling if name in spelt else None,
+        )
+        for name, field in zip(names, map(catalog.fields.__getitem__, names))
+    }
+    plan = replace(study.plan, catalog=replace(catalog, fields=catalog.fields | as_stored))
+    runs = shared_out(study.blocks, len(names), study.runner.threads, effort=4)
+    files = list(map(part_name, range(len(runs))))
+    tasks = []
+    for run, file in zip(runs, files):
+        call = partial(_write, names=names, file=folder / file, readers=readers)
+        tasks += study.runner.reads(call, plan, [run], names, cached_in=None)
+    study.runner.run("Writing", tasks)
+    return files

@@ -1,0 +1,107 @@
+"""Which rows choose and which rows judge, so that no figure is measured on rows that helped to choose."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..stats.sampling import deal_folds
+from .sample import Sample
+
+FOLDS = 5
+SCARCE_ROWS = 2500
+SCARCE_CLASS = 150
+AMPLE_ROWS = 30_000
+AMPLE_CLASS = 3000
+
+Parts = frozenset[int]
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Parts
+    test: int
+
+
+@dataclass(frozen=True)
+class Outer:
+    """A split that judges a choice, with the splits inside its training rows that make the choice."""
+
+    split: Split
+    inner: list[Split]
+
+
+@dataclass(frozen=True)
+class NestedSplits:
+    outers: list[Outer]
+    choosing: list[Split]  # the splits that make the final choice
+    own: Parts
+    judged_on: str
+    counts: np.ndarray  # rows by part and class; one column for a numeric target
+
+    @property
+    def n_folds(self) -> int:
+        return len({split.train for split in self.choosing})
+
+
+def refolded(sample: Sample, method: str, regression: bool, seed: int) -> Sample:
+    """With parts 0 to 4 as folds, and part 5 for rows that only train, or for validation data."""
+    if method == "time":
+        return sample
+    stratum = (np.zeros(len(sample.y)) if regression else sample.y).astype(np.uint16)
+
+    if method == "validation":  # its rows must not move the others
+        stratum = np.where(sample.part == 0, stratum + 1, 0).astype(np.uint16)
+
+    def dealt(count: int) -> np.ndarray:  # with another seed than the folds, which it must cut across
+        return deal_folds(stratum, np.zeros(stratum.max() + 1, np.int64), np.bincount(stratum), count, seed + 1)
+
+    if method == "validation":
+        return replace(sample, part=np.where(sample.part == 0, dealt(FOLDS), FOLDS))
+    n_folds = len(sample.splits.test)
+    # One fold alone cannot choose a size, so two folds come in halves: parts 0 and 2, and parts 1 and 3.
+    folds = sample.part + 2 * (dealt(FOLDS + 1) % 2) if n_folds == 2 else sample.part % FOLDS
+    return replace(sample, part=np.where(sample.part < n_folds, folds, FOLDS))
+
+
+def nest(sample: Sample, method: str, regression: bool) -> NestedSplits | None:
+    """None if there are too few parts in which the target varies."""
+    counts = np.zeros((max(sample.splits.n_folds, FOLDS + 1), 1 if regression else sample.y.max() + 1), int)
+    np.add.at(counts, (sample.part, np.zeros_like(sample.part) if regression else sample.y), 1)
+    spare = sample.splits.n_folds - 1 if method == "time" else FOLDS
+    varied = [part for part, rows in enumerate(counts.sum(axis=1)) if rows and np.ptp(sample.y[sample.part == part])]
+    folds = [part for part in varied if part != spare]
+    own = frozenset(np.flatnonzero(counts.any(axis=1)).tolist()) - (
+        {spare} if method in ("time", "validation") else set()
+    )
+    n_rows, second_class = counts.sum(), np.sort(counts.sum(axis=0))[-2:][0]
+    if len(folds) < 2 or (method == "validation" and spare not in varied):
+        return None
+
+    def within(train: Parts, tests: list[int]) -> list[Split]:
+        if method == "time":
+            return [Split(frozenset(part for part in train if part < test), test) for test in tests if test > folds[0]]
+        return [Split(train - {test}, test) for test in tests if len(train & set(folds)) > 1]
+
+    if method not in ("time", "validation") and len(sample.splits.test) == 2:
+        trains = {test: own - {test % 2, test % 2 + 2} for test in folds}
+        outers = [
+            Outer(Split(train, test), within(train, sorted(train & set(folds))))
+            for test, train in trains.items()
+            if train & set(folds)
+        ]
+        return NestedSplits(outers, [outer.split for outer in outers], own, "outer folds", counts) if outers else None
+    if method in ("time", "validation") or (n_rows >= SCARCE_ROWS and second_class >= SCARCE_CLASS):
+        reserved = spare if method == "validation" else folds[-1]
+        split = within(own, [reserved])[0] if method == "time" else Split(own - {reserved}, reserved)
+        ample = n_rows >= AMPLE_ROWS and second_class >= AMPLE_CLASS
+        inner = within(split.train, [part for part in folds if part != reserved])[-2 if ample else -FOLDS :]
+        judged_on = {"time": "the latest rows", "validation": "the validation data"}.get(method, "reserved rows")
+        return NestedSplits([Outer(split, inner)], inner or [split], own, judged_on, counts)
+    # Each fold's choice is made by its two neighbours, so that neighbours share one elimination.
+    outers = [
+        Outer(Split(own - {test}, test), within(own - {test}, sorted({folds[at - 1], folds[(at + 1) % len(folds)]})))
+        for at, test in enumerate(folds)
+    ]
+    return NestedSplits(outers, [outer.split for outer in outers], own, "outer folds", counts)

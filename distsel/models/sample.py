@@ -1,0 +1,101 @@
+"""The rows that estimators see, as they are stored and as numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ..stats.findings import NAMED_LEVELS
+from ..stats.memory import cached_property
+from ..stats.rows import Splits
+
+# raw: the user's own columns. filled: standardised numbers and 0/1 levels; gappy: the same with NaN left in,
+# and unscaled: the same with the numbers as they are.
+Form = Literal["raw", "filled", "gappy", "unscaled"]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`frame` holds categories as pandas categoricals, and every gap as NaN or NaT."""
+
+    frame: pd.DataFrame
+    y: np.ndarray  # the label of a class, or the number
+    part: np.ndarray
+    splits: Splits
+
+    def rows(self, split: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """A split's training and test rows. Without one, all rows but validation data train."""
+        if split is None:
+            return np.flatnonzero(self.splits.own[self.part]), np.zeros(0, int)
+        return np.flatnonzero(self.splits.train[split][self.part]), np.flatnonzero(self.part == self.splits.test[split])
+
+
+def as_numbers(series: pd.Series) -> np.ndarray:
+    if series.dtype.kind in "mM":
+        return np.where(series.isna(), np.nan, series.array.asi8)
+    return series.to_numpy(np.float64, na_value=np.nan)
+
+
+def _encoded_number(values: np.ndarray, form: Form, scale_flags: bool) -> np.ndarray:
+    gaps = np.isnan(values)
+    present = values[~gaps] if gaps.any() else values
+    if not len(present):
+        return np.zeros((1, len(values)))
+    filled = np.where(gaps, np.median(present), values) if gaps.any() else values
+    values = values if form == "gappy" else filled
+    is_flag = ((present == 0) | (present == 1)).all()
+    if form == "unscaled" or (is_flag and not scale_flags):
+        return values[None]
+    if present.min() == present.max():
+        return (values - present[0])[None]
+    return ((values - filled.mean()) / filled.std())[None]
+
+
+def _encoded_levels(codes: np.ndarray) -> np.ndarray:
+    counts = np.bincount(codes[codes >= 0])
+    named = np.sort(np.argsort(-counts, kind="stable")[: min(NAMED_LEVELS, int(np.count_nonzero(counts)))])
+    columns = codes == named[:, None]
+    rest = [column for column in ((codes >= 0) & ~columns.any(axis=0), codes < 0) if column.any()]
+    return np.vstack([columns, *rest])
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What one kind of estimator is given. `owner` is the feature behind each column."""
+
+    x: Any  # a frame, or an array stored by column
+    owner: np.ndarray
+    sample: Sample
+
+    @staticmethod
+    def encoded(sample: Sample, form: Form, scale_flags: bool) -> Inputs:
+        blocks = [
+            _encoded_levels(series.cat.codes.to_numpy())
+            if series.dtype == "category"
+            else _encoded_number(as_numbers(series), form, scale_flags)
+            for _, series in sample.frame.items()
+        ]
+        owner = np.repeat(np.arange(len(blocks)), list(map(len, blocks)))
+        return Inputs(np.concatenate(blocks, dtype=np.float64).T, owner, sample)
+
+    @cached_property
+    def _spread(self) -> np.ndarray:
+        if isinstance(self.x, pd.DataFrame):
+            return np.full(len(self.owner), np.nan)
+        own = self.sample.rows(None)[0]
+        return np.array([pd.Series(column[own]).std(ddof=0) for column in self.x.T])
+
+    def spread(self, features: Sequence[int]) -> np.ndarray:
+        """The standard deviation of each encoded column of these features, outside any validation data."""
+        return self._spread[np.isin(self.owner, features)]
+
+    def take(self, rows: np.ndarray, features: Sequence[int]) -> tuple[Any, np.ndarray, list[np.ndarray]]:
+        """x and y on these rows and sorted features, and where each feature's columns lie in that x."""
+        columns = np.flatnonzero(np.isin(self.owner, features))
+        groups = np.split(np.arange(len(columns)), np.flatnonzero(np.diff(self.owner[columns])) + 1)
+        x = self.x.iloc[rows, columns] if isinstance(self.x, pd.DataFrame) else self.x.T[columns].take(rows, axis=1).T
+        return x, self.sample.y[rows], groups

@@ -1,0 +1,1 @@
+"""A selection as a page, with its figures."""

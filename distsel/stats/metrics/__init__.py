@@ -1,0 +1,1 @@
+"""The statistics that are finished from a column's states."""

@@ -1,0 +1,1 @@
+"""What a reading leaves of a column: values that are built from some rows, and merge."""
