@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import pandas as pd
 
-from .engine.dataset import Study, open_study
+from .engine.dataset import Dataset
+from .engine.opening import open_dataset, open_unsurveyed
 from .errors import require
 from .options import Options, as_names
+from .pipeline import comparing, tables
 from .pipeline.apply import write_selected
-from .pipeline.dry_run import forecast
+from .pipeline.dry_run import planned_passes
 from .pipeline.implied_task import with_implied_task
 from .pipeline.jobs import is_job_file, with_job
 from .pipeline.recipes import Recipe, recipe_of
 from .pipeline.run import run_recipe
 from .results.diff import diff
 from .results.selection import Selection, load
-from .steps import learning, linear
-from .steps import scores as tables
-from .steps.base import Step
+from .steps.answers import Answers, Description
+from .steps.base import Drop, Outcome, Step
 from .steps.boosted import BoostedTrees
 from .steps.derive import DateParts, MissingIndicators, OneHot
 from .steps.filters import DropConstant, DropDates, DropDuplicates, DropIdentifiers, DropLowVariance, DropMissing
@@ -31,21 +32,17 @@ from .steps.lasso import Lasso
 from .steps.linear import MRMR, DropCollinear
 from .steps.ranking import KeepBest, KeepSignificant
 from .steps.redundancy import DropCorrelated
+from .steps.requests import Statistics
 from .steps.scores import Score
 from .steps.searches import Recursive, Sequential
 from .steps.warnings import Warn
 
 
-@contextlib.contextmanager
-def _supervised_study(
-    data: Any, options: Options, steps: Sequence[Step] = (), estimator: Any = None, dry: bool = False
-) -> Iterator[Study]:
-    """A study whose task suits the steps and the estimator, and which has warned of any doubt about its target."""
-    with open_study(data, with_implied_task(options, steps, estimator), dry=dry) as study:
-        if study.plan.target and not dry:
-            for warning in study.plan.target.warnings:
-                study.warn(warning)
-        yield study
+def _open(
+    data: Any, options: Options, steps: Sequence[Step] = (), estimator: Any = None
+) -> AbstractContextManager[Dataset]:
+    """With a task that suits the steps and the estimator."""
+    return open_dataset(data, with_implied_task(options, steps, estimator))
 
 
 def _selection_call(data: Any, keywords: dict[str, Any]) -> tuple[Any, Recipe, Options]:
@@ -66,8 +63,8 @@ def select(
     at most once more; "auto" draws a sample of `max_rows`, on which boosted trees choose.
     """
     data, chosen, keywords = _selection_call(data, options | {"target": target, "recipe": recipe, "k": k})
-    with _supervised_study(data, keywords, chosen.steps) as study:
-        return run_recipe(study, chosen)
+    with _open(data, keywords, chosen.steps) as dataset:
+        return run_recipe(dataset, chosen)
 
 
 def dry_run(
@@ -79,8 +76,8 @@ def dry_run(
     the reading that confirms closely correlated pairs.
     """
     data, chosen, keywords = _selection_call(data, options | {"target": target, "recipe": recipe, "k": k})
-    with _supervised_study(data, keywords, chosen.steps, dry=True) as study:
-        return forecast(study, chosen)
+    with open_unsurveyed(data, with_implied_task(keywords, chosen.steps), dry=True) as dataset:
+        return planned_passes(dataset, chosen)
 
 
 def profile(data: Any, **options: Any) -> pd.DataFrame:
@@ -89,8 +86,8 @@ def profile(data: Any, **options: Any) -> pd.DataFrame:
     Null, NaN and infinity are missing. `n_distinct` leaves missing values out, and `top_share` counts them as
     a value; both are exact up to `exact_rows`, and the rest always. `attrs["exact"]` says which.
     """
-    with open_study(data, Options.of(**options)) as study:
-        return tables.profile(study)
+    with open_dataset(data, Options.of(**options)) as dataset:
+        return tables.profile(dataset)
 
 
 def correlation(data: Any, **options: Any) -> pd.DataFrame:
@@ -98,8 +95,8 @@ def correlation(data: Any, **options: Any) -> pd.DataFrame:
 
     Exact, in one pass up to 1,024 columns. A constant column has NaN.
     """
-    with open_study(data, Options.of(**options)) as study:
-        return tables.correlation(study)
+    with open_dataset(data, Options.of(**options)) as dataset:
+        return tables.correlation(dataset)
 
 
 def score(
@@ -114,8 +111,8 @@ def score(
     With an `estimator`, `model_score` is its held-out score on each column alone, on a sample of `max_rows`.
     """
     step = Score(metrics)
-    with _supervised_study(data, Options.of(target=target, **options), [step], estimator) as study:
-        return tables.score(study, step, estimator)
+    with _open(data, Options.of(target=target, **options), [step], estimator) as dataset:
+        return tables.score(dataset, step, estimator)
 
 
 def vif(data: Any, **options: Any) -> pd.Series:
@@ -124,8 +121,8 @@ def vif(data: Any, **options: Any) -> pd.Series:
     Gaps take the median, or their own level. A category gets one generalised VIF, a constant NaN, and every
     column in an exact dependency infinity.
     """
-    with open_study(data, Options.of(**options)) as study:
-        return linear.vif(study)
+    with open_dataset(data, Options.of(**options)) as dataset:
+        return tables.vif(dataset)
 
 
 def permutation_importance(
@@ -142,10 +139,8 @@ def permutation_importance(
     One pass draws a sample of `max_rows`. A fitted model is never refitted, and gets the columns as they are,
     gaps included; any other is fitted within each fold, and scored on the held-out rows.
     """
-    with _supervised_study(data, Options.of(target=target, **options), estimator=model) as study:
-        names = study.supported(study.candidates)
-        table = learning.permutation_importance(study, model, names, n_repeats, feature_groups or {}, refit=False)
-        return tables.described(study, table)
+    with _open(data, Options.of(target=target, **options), estimator=model) as dataset:
+        return comparing.permutation_importance(dataset, model, n_repeats, feature_groups or {})
 
 
 def compare(
@@ -156,8 +151,8 @@ def compare(
     One pass draws a sample of `max_rows`. The default estimator is boosted trees, which take gaps as they are.
     Subsets that were chosen on these rows score too well here; pass `validation` for a fair figure.
     """
-    with _supervised_study(data, Options.of(target=target, **options), estimator=estimator) as study:
-        return tables.described(study, learning.compare(study, subsets, estimator))
+    with _open(data, Options.of(target=target, **options), estimator=estimator) as dataset:
+        return comparing.compare(dataset, subsets, estimator)
 
 
 def apply(

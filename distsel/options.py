@@ -11,6 +11,10 @@ from typing import Any
 from .errors import require, unknown
 
 TASKS = ("classification", "regression")
+RECORDED = (
+    *("columns", "exclude", "keep", "where", "missing", "categorical", "scoring", "weights"),
+    *("cv", "groups", "time", "random_state", "max_rows", "exact_rows", "csv"),
+)
 
 
 def _keyword(meaning: str, default: Any = None) -> Any:
@@ -39,6 +43,7 @@ class Options:
     task: str | None = _keyword("classification or regression; by default decided by the target's values.")
     positive: Any = _keyword("The positive class; by default the rarer one.")
     scoring: Any = _keyword("A scikit-learn scorer for models; by default AUC or R².")
+    weights: str | None = _keyword("A column of weights: a row of weight 2 counts twice, and one of 0 not at all.")
     cv: int | str = _keyword("The number of folds, or the name of a fold column.", 5)
     groups: str | None = _keyword("A column whose groups stay whole in folds, such as a customer's key.")
     time: str | None = _keyword("A column of times: train on the past only.")
@@ -61,7 +66,7 @@ class Options:
         for name in ("columns", "exclude", "keep", "categorical"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, as_names(getattr(self, name)))
-        for name in ("target", "groups", "time"):
+        for name in ("target", "groups", "time", "weights"):
             value = getattr(self, name)
             require(
                 isinstance(value, str | int | None), f"{name} must be a column's name, not a {type(value).__name__}."
@@ -101,7 +106,13 @@ class Options:
     @property
     def roles(self) -> dict[str, str]:
         """The columns that are not features, by what they are for."""
-        named = {"target": self.target, "cv": self.fold_column, "groups": self.groups, "time": self.time}
+        named = {
+            "target": self.target,
+            "cv": self.fold_column,
+            "groups": self.groups,
+            "time": self.time,
+            "weights": self.weights,
+        }
         return {role: name for role, name in named.items() if name is not None}
 
     @property
@@ -111,10 +122,7 @@ class Options:
 
     def record(self) -> dict[str, Any]:
         """The keywords that shape a result. Those that say where it ran, or hold credentials, are left out."""
-        shaping = (
-            "columns exclude keep where missing categorical scoring cv groups time random_state max_rows exact_rows csv"
-        )
-        return {name: getattr(self, name) for name in shaping.split()} | {"validation": self.validation is not None}
+        return {name: getattr(self, name) for name in RECORDED} | {"validation": self.validation is not None}
 
     def missing_in(self, column: str) -> list[Any]:
         values = self.missing

@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from .api import select
-from .engine.dataset import open_study
+from .engine.opening import open_unsurveyed
 from .errors import few, require
 from .options import Options
 
@@ -73,8 +73,8 @@ def _target_in_validation(X: Any, y: Any, options: dict[str, Any]) -> str:
     if options["target"] and options["target"] not in inputs:
         return str(options["target"])
     reading = {name: options[name] for name in ("client", "timeout", "cache", "storage_options", "csv")}
-    with open_study(options["validation"], Options.of(**reading)) as study:
-        extra = [name for name in study.candidates if name not in inputs]
+    with open_unsurveyed(options["validation"], Options.of(**reading), known={}) as dataset:
+        extra = [name for name in dataset.candidates if name not in inputs]
     if (name := str(getattr(y, "name", None))) in extra:
         return name
     require(

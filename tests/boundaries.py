@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import pytest
 
-from distsel.data import reading
+from distsel.data import blocks
 from distsel.data.sources import frames, parquet
-from distsel.engine import pairwise as correlations
+from distsel.engine import pairwise
 from distsel.engine.executor import graph, sizing
-from distsel.stats import summary
+from distsel.stats.states import base
 
 
 class Boundaries(NamedTuple):
@@ -26,13 +26,13 @@ class Boundaries(NamedTuple):
     def applied(self):
         """In this process alone, which is where all the limits but `join_pieces` are read."""
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(reading, "BLOCK_ROWS", self.block_rows)
+            patch.setattr(blocks, "BLOCK_ROWS", self.block_rows)
             patch.setattr(parquet, "PIECE_ROWS", self.block_rows)
             patch.setattr(frames, "PIECE_ROWS", self.frame_rows)
             patch.setattr(sizing, "FEWEST_CELLS", 1)
             patch.setattr(sizing, "TASKS_PER_THREAD", self.tasks_per_thread)
             patch.setattr(graph, "FAN_IN", self.fan_in)
-            patch.setattr(correlations, "WIDEST_TILE", self.tile_width)
+            patch.setattr(pairwise, "WIDEST_TILE", self.tile_width)
             if not self.join_pieces:
-                patch.setattr(summary, "SMALL_PIECE", 0)
+                patch.setattr(base, "SMALL_CHUNK", 0)
             yield

@@ -11,10 +11,12 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "distsel"
 # From the top. Modules in one group may import each other.
 LAYERS = [
-    {"__init__", "__main__", "api", "cli", "conditions", "demo", "exits", "flags", "logs", "selector"},
+    {"__init__", "__main__", "api", "cli", "selector"},
+    {"pipeline"},
     {"steps"},
     {"results"},
     {"engine"},
+    {"models"},
     {"data"},
     {"stats"},
     {"errors", "options", "redact"},
@@ -63,13 +65,21 @@ def test_no_modules_import_each_other_in_a_circle():
         ("stats", {"dask", "distributed", "fsspec", "os", "pathlib"}),
         ("data", {"dask", "distributed"}),
         ("results", {"dask", "distributed"}),
+        ("models", {"dask", "distributed"}),
         ("steps", {"dask", "distributed"}),
+        ("pipeline", {"dask", "distributed"}),
     ],
 )
 def test_only_the_engine_builds_graphs_and_statistics_do_no_io(layer, forbidden):
     used = {name[0] for path in SOURCES if layer_of(path) == layer for name in imports(path)}
     assert used
     assert not used & forbidden
+
+
+def test_steps_never_touch_the_engine():
+    used = {name[1] for path in SOURCES if layer_of(path) == "steps" for name in imports(path) if name[0] == "distsel"}
+    assert "stats" in used
+    assert "engine" not in used
 
 
 def test_help_imports_no_numerical_library():

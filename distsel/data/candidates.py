@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from ..errors import few, require
 from ..options import Options
+from ..stats.column import NUMBERS
 from .convert import missing_codes
 from .filter import Where
 from .reading import Catalog
@@ -32,6 +33,7 @@ def candidates_of(source: Source, options: Options) -> list[str]:
 def _check_roles(fields: Mapping[str, Field], options: Options) -> None:
     for role, name in [*options.roles.items(), *(("where", name) for name in Where.parse(options.where).columns)]:
         field = fields[name]
+        require(role != "weights" or field.kind in NUMBERS, f"The weights column {name!r} is not numbers; convert it.")
         unfit = field.kind == "unsupported" or (role, field.kind) == ("target", "datetime")
         require(
             not unfit,
@@ -62,7 +64,7 @@ def catalog_of(source: Source, validation: Source | None, candidates: list[str],
     fields = dict(source.fields)
     if validation:
         fields = _with_validation(
-            source, validation, list({*candidates, *where.columns, options.target or candidates[0]})
+            source, validation, list({*candidates, *where.columns, *filter(None, [options.target, options.weights])})
         )
     for name in [*options.roles.values(), *where.columns]:
         if fields[name].kind == "unsupported":
@@ -78,4 +80,4 @@ def catalog_of(source: Source, validation: Source | None, candidates: list[str],
         name: missing_codes(values, field) for name, field in fields.items() if (values := options.missing_in(name))
     }
     codes_held = {name: values for name, values in codes.items() if values is not None}
-    return Catalog(fields, where, codes_held, unread=source.unread)
+    return Catalog(fields, where, codes_held, unread=source.unread, weights=options.weights)

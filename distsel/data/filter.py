@@ -111,6 +111,13 @@ class Where:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(each.column for alternative in self.alternatives for each in alternative))
 
+    def within_files(self, partitions: Collection[str]) -> Where:
+        """What is left to test in a file that its partitions' values have let through."""
+        left = tuple(
+            tuple(each for each in conditions if each.column not in partitions) for conditions in self.alternatives
+        )
+        return Where(left) if len(left) == 1 or not any(left) else self
+
     def mask(
         self,
         arrays: Mapping[str, pa.ChunkedArray],

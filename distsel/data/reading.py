@@ -2,80 +2,26 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ..errors import DistselError, few, require
 from ..stats.column import Column
+from .blocks import STREAM_BYTES, Block
 from .convert import to_column
 from .derived import Derived, Origin
 from .filter import Where
 from .schema import Field, conform
-from .sources.base import Opened, Piece, Source, rows_to_join
+from .sources.base import Opened, Piece
 
-Item = TypeVar("Item")
-BLOCK_ROWS = 1 << 18
+STREAMED_ROWS = 1 << 16
 LARGEST_BATCH = 1 << 21
 CELL_BYTES = 10  # a value as decoded, and its mask
-STREAM_BYTES = 4 << 20  # what a column takes while it is streamed, however small the batches: its pages and dictionary
-
-
-def column_bytes(blocks: Iterable[Block], fields: Sequence[Field]) -> int:
-    """The least memory that such a column takes, on average, while many are read side by side."""
-    cell = 1 + sum(np.dtype(field.held_as).itemsize for field in fields) / max(len(fields), 1)
-    return min(int(cell * max(piece.n_rows for block in blocks for piece in block.pieces)), STREAM_BYTES)
-
-
-@dataclass(frozen=True)
-class Block:
-    """Consecutive pieces that are read together."""
-
-    pieces: tuple[Piece, ...]
-    n_rows: int  # after `where`, once the data has been surveyed
-    start: int = 0
-    before: np.ndarray | None = None  # the rows of each stratum that come before this block
-    strata: np.ndarray | None = None  # and that are in it
-    held_out: bool = False  # from the validation dataset
-
-    def projected(self, names: Sequence[str]) -> Block:
-        return replace(self, pieces=tuple(piece.projected(names) for piece in self.pieces))
-
-
-def _packed(items: Sequence[Item], sizes: Iterable[int], most: int) -> list[list[Item]]:
-    runs: list[list[Item]] = []
-    filled = 0
-    for item, size in zip(items, sizes):
-        if not runs or filled + size > most:
-            runs.append([])
-            filled = 0
-        runs[-1].append(item)
-        filled += size
-    return runs
-
-
-def blocks_of(source: Source, held_out: bool = False) -> list[Block]:
-    rows = [piece.n_rows for piece in source.pieces]
-    runs = _packed(source.pieces, rows, rows_to_join(sum(rows), len(source.fields), BLOCK_ROWS))
-    sizes = [sum(piece.n_rows for piece in run) for run in runs]
-    starts = itertools.accumulate(sizes, initial=0)
-    return [Block(tuple(run), size, start, held_out=held_out) for run, size, start in zip(runs, sizes, starts)]
-
-
-def coalesced(blocks: Sequence[Block]) -> list[Block]:
-    """Neighbours joined, for passes that share out columns, and pay for each column of each block."""
-    joined = []
-    for _, side in itertools.groupby(blocks, lambda block: block.held_out):
-        alike = list(side)
-        for run in _packed(alike, (sum(piece.n_rows for piece in block.pieces) for block in alike), BLOCK_ROWS):
-            pieces = tuple(piece for block in run for piece in block.pieces)
-            joined.append(replace(run[0], pieces=pieces, n_rows=sum(block.n_rows for block in run), strata=None))
-    return joined
 
 
 @dataclass(frozen=True)
@@ -87,13 +33,19 @@ class Catalog:
     codes: dict[str, np.ndarray] = field(default_factory=dict)  # the values that stand for missing
     derived: dict[str, Derived] = field(default_factory=dict)
     unread: frozenset[str] = frozenset()
+    weights: str | None = None  # the column in which a zero leaves a row out
+
+    @property
+    def filters(self) -> list[str]:
+        """The columns that decide which rows count."""
+        return [*self.where.columns, *filter(None, [self.weights])]
 
     def source_of(self, name: str) -> str:
         return self.derived[name].source if name in self.derived else name
 
     def stored(self, names: Iterable[str]) -> list[str]:
         """The columns to read for the sake of these."""
-        stored = list(dict.fromkeys([*map(self.source_of, names), *self.where.columns]))
+        stored = list(dict.fromkeys([*map(self.source_of, names), *self.filters]))
         unread = [name for name in stored if name in self.unread]
         require(not unread, f"This needs {few(unread)}, which columns or exclude left unread; take them in.")
         return stored
@@ -105,6 +57,7 @@ class Catalog:
             self.where,
             {name: self.codes[name] for name in used if name in self.codes},
             {name: self.derived[name] for name in used if name in self.derived},
+            weights=self.weights,
         )
 
 
@@ -116,6 +69,7 @@ class Batch:
     fetch: Callable[[Sequence[str]], list[tuple[pa.Table, int]]]
     kept: np.ndarray | None  # the positions of the stored rows that count; None for all
     n_rows: int
+    n_stored: int
     _last_origin: dict[str, Origin] = field(default_factory=dict, init=False)
 
     def only(self, positions: np.ndarray) -> Batch:
@@ -124,7 +78,15 @@ class Batch:
 
     def matches(self) -> np.ndarray:
         where = self.catalog.where
-        return where.mask(self.arrays(where.columns), self.catalog.fields, self.catalog.codes, self.n_rows)
+        matches = where.mask(self.arrays(where.columns), self.catalog.fields, self.catalog.codes, self.n_rows)
+        if (name := self.catalog.weights) is None:
+            return matches
+        weights = self.column(name)
+        require(
+            weights.valid[matches].all(), f"The weights column {name!r} has missing or infinite values; fill them in."
+        )
+        require((weights.values[matches] >= 0).all(), f"The weights column {name!r} has negative values; correct them.")
+        return matches & (weights.values > 0)
 
     def matching(self, mask: np.ndarray) -> Batch:
         return self if mask.all() else self.only(np.flatnonzero(mask))
@@ -150,6 +112,9 @@ class Batch:
             else derived[name].column(self._origin(derived[name]))
             for name in names
         }
+
+    def column(self, name: str) -> Column:
+        return self.columns([name])[name]
 
     def _origin(self, derived: Derived) -> Origin:
         """Columns with one source are neighbours, so the last source is kept."""
@@ -199,10 +164,10 @@ class Reader:
                 continue
             # A row group cannot be entered in the middle, so all the columns must move through it together.
             stored = self.catalog.stored(names)
-            step = int(np.clip(self.task_bytes // (2 * CELL_BYTES * len(stored) + 1), 1024, BLOCK_ROWS // 4))
+            step = int(np.clip(self.task_bytes // (2 * CELL_BYTES * len(stored) + 1), 1024, STREAMED_ROWS))
             for table in piece.stream(stored, step, self._opened):
-                batch = Batch(self.catalog, partial(_at_hand, table), None, table.num_rows)
-                yield batch.matching(batch.matches()) if self.catalog.where.columns else batch
+                batch = Batch(self.catalog, partial(_at_hand, table), None, table.num_rows, table.num_rows)
+                yield batch.matching(batch.matches()) if self.catalog.filters else batch
         if waiting:
             yield self._whole(waiting)
 
@@ -210,8 +175,9 @@ class Reader:
         return [(piece.read(names, self._opened), piece.n_rows) for piece in pieces] if names else []
 
     def _whole(self, pieces: Sequence[Piece]) -> Batch:
-        batch = Batch(self.catalog, partial(self._read, pieces), None, sum(piece.n_rows for piece in pieces))
-        if not self.catalog.where.columns:
+        n_rows = sum(piece.n_rows for piece in pieces)
+        batch = Batch(self.catalog, partial(self._read, pieces), None, n_rows, n_rows)
+        if not self.catalog.filters:
             return batch
         key = id(pieces[0]), len(pieces)
         if key not in self._matches:  # a task comes back to the same rows for each of its columns

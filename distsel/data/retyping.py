@@ -5,17 +5,17 @@ A few rows clear most columns of suspicion. The others are judged on every row.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..options import Options
+from ..stats.sampling import key_of
+from ..stats.serialising import Serialisable
 from .schema import TEXT, Field, field_of, is_wide_whole
-from .sources.base import Mapper, Opened, Piece, Source
+from .sources.base import Opened, Piece, Source
 from .text import decisions
 from .text.cells import READERS, Rule, Seen, matches, typed_cells
 from .text.parsers import parsed
@@ -28,7 +28,16 @@ LONG_DIGITS = 12  # whole numbers that start below this are trusted to stay with
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Head(Serialisable):
+    """What a column's first rows show."""
+
+    n_distinct: int
+    n_telling: int  # that look like amounts, or are long
+    first_keys: list[int]  # hashes of up to two of them
+
+
+@dataclass(frozen=True)
+class Evidence(Serialisable):
     """What a run of a column's values shows."""
 
     seen: Seen
@@ -41,16 +50,24 @@ def _distinct(table: pa.Table, name: str) -> pa.Array:
     return table[name].cast(TEXT).drop_null().unique() if name in table.column_names else pa.array([], TEXT)
 
 
-def _suspects(pieces: Sequence[Piece], fields: Mapping[str, Field]) -> list[str]:
-    """The columns that the first rows of these pieces do not clear. One that has not varied yet says nothing."""
-    heads = [next(piece.stream(list(fields), FIRST_ROWS, Opened()), pa.table({})) for piece in pieces]
-    suspects = []
+def first_values(pieces: Sequence[Piece], fields: Mapping[str, Field]) -> dict[str, Head]:
+    table = next(pieces[0].stream(list(fields), FIRST_ROWS, Opened()), pa.table({}))
+    heads = {}
     for name, field in fields.items():
-        values = pa.concat_arrays([_distinct(head, name) for head in heads]).unique()
+        values = _distinct(table, name)
         telling = matches(values, NUMBER_LIKE if field.is_text else rf"-?\d{{{LONG_DIGITS},}}")
-        if len(values) < 2 or pc.sum(telling).as_py() >= (len(values) / 3 if field.is_text else 1):
-            suspects.append(name)
-    return suspects
+        heads[name] = Head(
+            len(values), pc.sum(telling).as_py() or 0, [int(key_of(each)) for each in values[:2].to_pylist()]
+        )
+    return heads
+
+
+def is_suspect(field: Field, heads: Sequence[Head]) -> bool:
+    """A column that has not varied yet says nothing, and so is not cleared."""
+    if len({key for head in heads for key in head.first_keys}) < 2:
+        return True
+    n_telling = sum(head.n_telling for head in heads)
+    return n_telling >= (sum(head.n_distinct for head in heads) / 3 if field.is_text else 1)
 
 
 def _evidence(cells: pa.ChunkedArray, rule: Rule) -> Evidence:
@@ -65,14 +82,17 @@ def _evidence(cells: pa.ChunkedArray, rule: Rule) -> Evidence:
     return Evidence(seen, has_missing_word, int(extremes["min"]), int(extremes["max"]))
 
 
-def _examine(piece: Piece, rules: Mapping[str, Rule]) -> list[tuple[str, Evidence]]:
+def examine(pieces: Sequence[Piece], rules: Mapping[str, Rule]) -> dict[str, list[Evidence]]:
     opened = Opened()
-    return [
-        (name, _evidence(table[name], rule))
+    return {
+        name: [
+            _evidence(table[name], rule)
+            for piece in pieces
+            for table in piece.stream([name], BATCH_ROWS, opened)
+            if name in table.column_names
+        ]
         for name, rule in rules.items()
-        for table in piece.stream([name], BATCH_ROWS, opened)
-        if name in table.column_names
-    ]
+    }
 
 
 def _span(runs: Sequence[Evidence]) -> range | None:
@@ -111,32 +131,26 @@ def _amounts(runs: Sequence[Evidence], rule: Rule) -> str | None:
     return decisions.settled(seen, rule).decimal
 
 
-def survey_types(source: Source, names: Iterable[str], options: Options, mapper: Mapper) -> dict[str, str]:
-    """For those of the named columns that need another type: the decimal mark of text, and the type of a decimal.
-
-    All the text that is in doubt is one error.
-    """
+def doubtful_fields(source: Source, names: Iterable[str], options: Options) -> dict[str, Field]:
     fields = {name: source.fields[name] for name in names if name not in options.categorical}
-    fields = {
+    return {
         name: field
         for name, field in fields.items()
         if is_wide_whole(field.stored) or (field.is_text and not field.settled and name not in options.key_columns)
     }
-    if not fields:
-        return {}
-    places = sorted({0, len(source.pieces) // 2, len(source.pieces) - 1})
-    spread = [source.pieces[place].projected(fields) for place in places]
-    [suspects] = mapper("Surveying types", partial(_suspects, fields=fields), [spread])
-    rules = {name: Rule(decimal=".", missing=options.missing_words(name)) for name in suspects}
-    pieces = [piece.projected(rules) for piece in source.pieces] if rules else []
-    runs = defaultdict(list)
-    for found in mapper("Surveying types", partial(_examine, rules=rules), pieces):
-        for name, evidence in found:
-            runs[name].append(evidence)
-    texts = {name: [run.seen for run in runs[name]] for name in runs if fields[name].is_text}
+
+
+def decide_types(
+    fields: Mapping[str, Field], runs: Mapping[str, Sequence[Evidence]], rules: Mapping[str, Rule]
+) -> dict[str, str]:
+    """For the columns that need another type: the decimal mark of text, and the type of a decimal.
+
+    All the text that is in doubt is one error.
+    """
+    texts = {name: [run.seen for run in runs[name]] for name in runs if fields[name].is_text and runs[name]}
     decisions.refuse_doubts({name: seen for name, seen in texts.items() if decisions.kind_of(seen) != "date"}, rules)
     decided = {name: _amounts(runs[name], rules[name]) for name in texts}
-    decided |= {name: _whole_numbers(runs[name]) for name, field in fields.items() if not field.is_text}
+    decided |= {name: _whole_numbers(runs.get(name, [])) for name, field in fields.items() if not field.is_text}
     return {name: each for name, each in decided.items() if each}
 
 
@@ -148,7 +162,7 @@ def with_rules(source: Source, rules: Mapping[str, Rule]) -> Source:
 
 
 def with_types(source: Source, surveyed: Mapping[str, str], options: Options) -> Source:
-    """With the types that `survey_types` found, here or in the data that this is to validate."""
+    """With the types that `decide_types` found, here or in the data that this is to validate."""
     marks = {name: mark for name, mark in surveyed.items() if mark in ".,"}
     whole = {
         name: replace(field_of(pa.type_for_alias(surveyed[name])), stored=field.stored)

@@ -1,20 +1,21 @@
-"""The target: what kind of task it sets, and each row's label."""
+"""The kinds of target. Each is a class that owns what differs, so that a new kind is one more."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..errors import few, require, unknown
 from ..options import Options
+from ..stats.coding import Coding, grid_edges
 from ..stats.column import Column
-from ..stats.histogram import Coding, Histogram
-from ..stats.ordering import Aim
-from ..stats.summary import Summary
+from ..stats.histogram import Histogram
+from ..stats.metrics.base import TargetKind
+from ..stats.moments import Moments
 from .convert import value_names
 from .schema import Field
 
@@ -45,18 +46,18 @@ def unscored_classes(counts: np.ndarray) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class Target:
-    name: str
-    task: str
-    classes: list[Any]  # by label, so the positive one of two is last; empty for regression
-    coding: Coding
-    counts: np.ndarray  # rows by label
-    n_missing: int
-    mean: float
-    may_be_classes: bool = False  # a few whole values, which were taken as a number without being told to
+    task: ClassVar[str]
+    kind: ClassVar[TargetKind]
+    regression: ClassVar[bool]
+    default_metric: ClassVar[str]
 
-    @property
-    def regression(self) -> bool:
-        return self.task == "regression"
+    name: str
+    coding: Coding  # gives each row its label
+    counts: np.ndarray  # rows by label
+    weights: np.ndarray  # and their weight
+    n_missing: int
+    origin: float = 0.0  # from which it is measured as a number, so that an offset costs no precision
+    classes: tuple[Any, ...] = ()  # by label
 
     @property
     def n_labels(self) -> int:
@@ -64,47 +65,118 @@ class Target:
 
     @property
     def positive(self) -> Any:
-        return self.classes[1] if len(self.classes) == 2 else None
-
-    @property
-    def aim(self) -> Aim:
-        return "a number" if self.regression else "two classes" if self.n_labels == 2 else "many classes"
-
-    @property
-    def tiny(self) -> tuple[int, ...]:
-        return () if self.regression else tiny_classes(self.counts)
+        return None
 
     @property
     def unscored(self) -> tuple[int, ...]:
-        return () if self.regression else unscored_classes(self.counts)
+        """The labels that are left out of means over classes, and of models."""
+        return ()
 
     @property
     def modelled(self) -> list[int]:
         """The labels of the classes that models see, in the order of their codes. Of two, the positive one is last."""
-        unscored = self.unscored
-        labels = [label for label in range(len(self.classes)) if label not in unscored]
-        if unscored and len(labels) == 2:
-            labels.sort(key=lambda label: -self.counts[label])
-        return labels
+        return []
 
     @property
     def modelled_classes(self) -> tuple[Any, ...]:
         return tuple(self.classes[label] for label in self.modelled)
 
     @property
+    def may_be_classes(self) -> bool:
+        return False
+
+    @property
+    def warnings(self) -> list[str]:
+        return []
+
+    @property
+    def n_strata(self) -> int:
+        """How many kinds of row folds and samples keep in proportion, not counting those without a target."""
+        raise NotImplementedError
+
+    def stratum(self, label: np.ndarray) -> np.ndarray:
+        """Rows without a target come in a last stratum of their own."""
+        raise NotImplementedError
+
+    def _numbers(self, column: Column, label: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def centred(self, column: Column, label: np.ndarray) -> np.ndarray:
+        y = np.subtract(self._numbers(column, label), self.origin, dtype=np.float64)
+        y[~column.valid] = 0
+        return y
+
+    def for_models(self, drawn: np.ndarray) -> np.ndarray:
+        """What an estimator is fitted to, from a number's values or the labels of classes."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Continuous(Target):
+    """Its labels are bins of its values."""
+
+    task = "regression"
+    kind = "a number"
+    regression = True
+    default_metric = "mse"
+
+    assumed: bool = False  # a few whole values, which were taken as a number without being told to
+
+    @property
+    def may_be_classes(self) -> bool:
+        return self.assumed
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self.assumed:
+            return []
+        return [
+            f"The target {self.name!r} holds only {self.n_labels} whole values, and was taken as a number. "
+            "If they are classes, pass task='classification' (--task); task='regression' confirms a number."
+        ]
+
+    @property
+    def n_strata(self) -> int:
+        return 1
+
+    def stratum(self, label: np.ndarray) -> np.ndarray:
+        return (label == self.n_labels).astype(np.uint16)
+
+    def _numbers(self, column: Column, label: np.ndarray) -> np.ndarray:
+        return column.values
+
+    def for_models(self, drawn: np.ndarray) -> np.ndarray:
+        return drawn
+
+
+@dataclass(frozen=True)
+class Multiclass(Target):
+    task = "classification"
+    kind: ClassVar[TargetKind] = "many classes"
+    regression = False
+    default_metric = "auc"
+
+    @property
+    def unscored(self) -> tuple[int, ...]:
+        return unscored_classes(self.counts)
+
+    @property
+    def modelled(self) -> list[int]:
+        unscored = self.unscored
+        labels = [label for label in range(self.n_labels) if label not in unscored]
+        if unscored and len(labels) == 2:
+            labels.sort(key=lambda label: -self.counts[label])
+        return labels
+
+    @property
     def warnings(self) -> list[str]:
         warnings = []
-        if self.may_be_classes:
-            warnings.append(
-                f"The target {self.name!r} holds only {self.n_labels} whole values, and was taken as a number. "
-                "If they are classes, pass task='classification' (--task); task='regression' confirms a number."
-            )
         if unscored := self.unscored:
             warnings.append(
                 f"Classes of {self.name!r} too small to score were left out of the mean AUC, of the metric 'test' and "
                 f"of models: {self._sizes(unscored)}. If they are mistyped, correct them, or list them in missing."
             )
-        if scarce := [label for label in self.tiny if label not in unscored]:
+        if scarce := [label for label in tiny_classes(self.counts) if label not in unscored]:
             warnings.append(
                 f"A class of {self.name!r} is too small to score reliably: {self._sizes(scarce)}. "
                 "Noise can outrank real columns; get more rows of it."
@@ -116,24 +188,50 @@ class Target:
         return f"{names} ({self.counts[list(labels)].sum():,} of {self.counts.sum():,} rows)"
 
     @property
-    def strata(self) -> np.ndarray:
-        """The rows in each stratum, which folds and samples keep in proportion."""
-        return self.counts.sum(keepdims=True) if self.regression else self.counts
+    def n_strata(self) -> int:
+        return self.n_labels
 
     def stratum(self, label: np.ndarray) -> np.ndarray:
-        """Rows without a target come in a last stratum of their own."""
-        return (label == self.n_labels).astype(np.uint16) if self.regression else label
+        return label
 
-    def centred(self, column: Column, label: np.ndarray) -> np.ndarray:
-        y = np.subtract(column.values if self.regression else label, self.mean, dtype=np.float64)
-        y[~column.valid] = 0
-        return y
+    def _numbers(self, column: Column, label: np.ndarray) -> np.ndarray:
+        return label
+
+    def for_models(self, drawn: np.ndarray) -> np.ndarray:
+        codes = np.full(self.n_labels + 1, -1)
+        codes[self.modelled] = np.arange(len(self.modelled))
+        return codes[drawn]
 
 
-def _classes(name: str, levels: Histogram, names: list[Any], positive: Any) -> list[Any]:
-    n_rows = levels.sizes.sum()
+@dataclass(frozen=True)
+class Binary(Multiclass):
+    """The positive class has the label 1."""
+
+    kind = "two classes"
+
+    @property
+    def positive(self) -> Any:
+        return self.classes[1]
+
+
+@dataclass(frozen=True)
+class TargetScan:
+    """What the survey found in the target's column."""
+
+    name: str
+    field: Field
+    rows: Histogram
+    weights: Histogram  # with the same bins
+    moments: Moments  # weighted
+    names: dict[int, str]
+    n_rows: int
+
+
+def _classes(scan: TargetScan, names: list[Any], positive: Any) -> list[Any]:
+    name = scan.name
+    n_rows = scan.moments.n
     require(
-        not levels.shift and len(names) <= MOST_CLASSES,
+        not scan.rows.shift and len(names) <= MOST_CLASSES,
         f"The target {name!r} has more than {MOST_CLASSES:,} classes; group them, or if it is a number, "
         "store it as one and use task='regression'.",
     )
@@ -147,7 +245,7 @@ def _classes(name: str, levels: Histogram, names: list[Any], positive: Any) -> l
         require(positive is None, f"positive is for two classes, but {name!r} has {len(classes)}; leave it out.")
         return classes
     if positive is None:
-        rows = dict(zip(names, levels.sizes))
+        rows = dict(zip(names, scan.weights.sizes))
         return classes[::-1] if rows[classes[0]] < rows[classes[1]] else classes
     for spelling in (lambda value: value, str, _loosely):
         if (matches := [spelling(each) == spelling(positive) for each in classes]).count(True) == 1:
@@ -174,29 +272,51 @@ def _task(given: str | None, field: Field, levels: Histogram, values: list[Any])
     return "classification" if given and repeated and _are_whole(values) else "regression"
 
 
-def describe_target(name: str, field: Field, summary: Summary, options: Options) -> Target:
-    levels, moments = summary.levels, summary.moments
-    assert levels and moments
-    require(summary.n_valid, f"The target {name!r} has no values; choose another column, or check where and missing.")
-    names = value_names(levels.bounds[:, 0], field, summary.names)
+def _by_label(scan: TargetScan, edges: np.ndarray, codes: np.ndarray) -> tuple[Coding, np.ndarray, np.ndarray]:
+    """The coding, and the rows and the weight of each label."""
+    n_labels = int(codes.max()) + 1
+    coding = Coding.of(edges, codes, n_labels)
+    labels = coding.of_keys(scan.rows.floors)
+    counts = np.bincount(labels, scan.rows.sizes, n_labels).astype(np.int64)
+    return coding, counts, np.bincount(labels, scan.weights.sizes, n_labels)
+
+
+def _continuous(scan: TargetScan, values: list[Any], options: Options, row_weight: float) -> Continuous:
     require(
-        moments.low < moments.high,
-        f"The target {name!r} has only one class ({few(names)}), so there is nothing to predict; "
+        not scan.field.is_text, f"The target {scan.name!r} is text; use task='classification', or a numeric column."
+    )
+    require(options.positive is None, f"positive is for classes, but {scan.name!r} is a number; leave it out.")
+    moments = scan.moments
+    like_classes = len(values) <= FEW_WHOLE_VALUES and _are_whole(values)
+    origin = moments.origin + moments.mean
+    edges = scan.rows.floors
+    past_exact = scan.n_rows > options.exact_rows  # states are then kept by file, and must outlast a change of files
+    if past_exact:
+        step = 2.0 ** np.ceil(np.log2(4 * np.sqrt(moments.squares / moments.weight) or 1))
+        origin = float(np.round(origin / step) * step + 0.0)
+    if like_classes or len(values) <= TARGET_BINS:
+        codes = np.arange(len(values))
+    elif past_exact:
+        edges = np.union1d(edges[:1], grid_edges(scan.weights, scan.field.held_as).clip(edges[0]))
+        codes = np.arange(len(edges))
+    else:
+        codes = scan.weights.quantile_codes(int(np.clip(np.cbrt(moments.weight / row_weight), 4, TARGET_BINS)))
+    assumed = like_classes and options.task is None
+    return Continuous(scan.name, *_by_label(scan, edges, codes), scan.n_rows - moments.n, origin, assumed=assumed)
+
+
+def describe_target(scan: TargetScan, options: Options, row_weight: float) -> Target:
+    name = scan.name
+    require(scan.moments.n, f"The target {name!r} has no values; choose another column, or check where and missing.")
+    values = value_names(scan.rows.bounds[:, 0], scan.field, scan.names)
+    require(
+        scan.moments.low < scan.moments.high,
+        f"The target {name!r} has only one class ({few(values)}), so there is nothing to predict; "
         "choose another column, or loosen where.",
     )
-    task = _task(options.task, field, levels, names)
-    like_classes = len(names) <= FEW_WHOLE_VALUES and _are_whole(names)
-    if task == "regression":
-        require(not field.is_text, f"The target {name!r} is text; use task='classification', or a numeric column.")
-        require(options.positive is None, f"positive is for classes, but {name!r} is a number; leave it out.")
-        few_values = like_classes or len(names) <= TARGET_BINS
-        codes = levels.quantile_codes(len(names) if few_values else int(np.clip(np.cbrt(moments.n), 4, TARGET_BINS)))
-        classes, mean = [], moments.origin + moments.mean
-    else:
-        classes = _classes(name, levels, names, options.positive)
-        codes = np.array([classes.index(each) for each in names])
-        mean = float(codes @ levels.sizes / moments.n)
-    counts = np.bincount(codes, levels.sizes).astype(np.int64)
-    coding = Coding.of(levels, codes, len(counts))
-    may_be_classes = like_classes and task == "regression" and options.task is None
-    return Target(name, task, classes, coding, counts, summary.n_rows - moments.n, mean, may_be_classes)
+    if _task(options.task, scan.field, scan.rows, values) == "regression":
+        return _continuous(scan, values, options, row_weight)
+    classes = _classes(scan, values, options.positive)
+    codes = np.array([classes.index(each) for each in values])
+    kind = Binary if len(classes) == 2 else Multiclass
+    return kind(name, *_by_label(scan, scan.rows.floors, codes), scan.n_rows - scan.moments.n, classes=tuple(classes))

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import json
 import os
 import re
 import stat
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
+
+import numpy as np
 
 from ..data.access import EVERYONE, OWNER, Readers
 from ..data.derived import Derived
@@ -20,15 +24,20 @@ from ..data.failures import writing
 from ..data.inputs import Inputs
 from ..data.places import Place, as_location
 from ..data.schema import Field
+from ..errors import DistselError
 from ..options import Options
+from ..stats.metrics.base import Statistic
 from . import codec
 from .executor.temporary import sweep, temporary_name
 
 Value = TypeVar("Value")
 CHECK_BYTES = 32
+TIME_BYTES = 8
 DRAFT = ".distsel-entry-"
 ENTRY = re.compile(r"[0-9a-f]{32}-[0-9a-f]{32}")
-SHAPING = "target where missing categorical task positive cv groups time random_state max_rows exact_rows"
+SCOPE = re.compile(r"[0-9a-f]{32}")
+UNUSED_SECONDS = 30 * 24 * 3600
+REWRITE_SECONDS = 24 * 3600  # an object has no time of last use, so one that is used is written again this often
 
 
 @functools.cache
@@ -38,9 +47,24 @@ def code_digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
+def _spelt(key: Any) -> Any:
+    """In full, and the same in every process: repr shortens long arrays, and the order of a set varies."""
+    if isinstance(key, np.ndarray) and key.dtype != object:
+        return [key.dtype.str, key.shape, hashlib.sha256(key.tobytes()).hexdigest()]
+    if isinstance(key, Statistic):
+        return key.name
+    if dataclasses.is_dataclass(key) and not isinstance(key, type):
+        return [type(key).__name__, *(_spelt(getattr(key, field.name)) for field in dataclasses.fields(key))]
+    if isinstance(key, Mapping):
+        return _spelt(list(key.items()))
+    if isinstance(key, str | bytes | range | type) or not isinstance(key, Iterable) or getattr(key, "ndim", 1) == 0:
+        return repr(key)
+    parts = list(map(_spelt, key))
+    return sorted(parts, key=str) if isinstance(key, set | frozenset) else parts
+
+
 def digest(key: Any) -> str:
-    buffers: list[Any] = []
-    return hashlib.sha256(json.dumps(codec.structure(key, buffers)).encode() + b"".join(buffers)).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(_spelt(key)).encode()).hexdigest()[:32]
 
 
 def cache_root(options: Options, inputs: Inputs) -> Place | None:
@@ -52,17 +76,7 @@ def cache_root(options: Options, inputs: Inputs) -> Place | None:
     return root
 
 
-def _spelt(option: Any) -> Any:
-    """In full, and the same in every process: repr shortens long arrays, and the order of a set varies."""
-    if isinstance(option, Mapping):
-        return _spelt(list(option.items()))
-    if isinstance(option, str | bytes) or not isinstance(option, Iterable) or getattr(option, "ndim", 1) == 0:
-        return repr(option)
-    parts = list(map(_spelt, option))
-    return sorted(parts, key=str) if isinstance(option, set | frozenset) else parts
-
-
-def _definitions(fields: Mapping[str, Field]) -> list[Any]:
+def definitions(fields: Mapping[str, Field]) -> list[Any]:
     described: dict[int, str] = {}  # most columns of a wide table share a few fields
     for field in fields.values():
         if id(field) not in described:
@@ -84,19 +98,16 @@ class Cache:
     folder: str = ""
 
     @staticmethod
-    def of(
-        root: Place, options: Options, inputs: Inputs, fingerprints: list[str], fields: Mapping[str, Field]
-    ) -> Cache:
-        shaping = [_spelt(getattr(options, name)) for name in SHAPING.split()]
-        key = [code_digest(), fingerprints, shaping, _definitions(fields)]
+    def of(root: Place, inputs: Inputs, scope_key: Any) -> Cache:
+        """`scope_key` holds all that every entry depends on."""
         with writing(str(root), storage_options=root.system.storage_options):
             root.make_folder()
             if not root.local:
-                return Cache(root / digest(key), Readers(), OWNER)
+                return Cache(root / digest(scope_key), Readers(), OWNER)
             readers = Readers.of_rows(inputs, root.path)
             # One user's private folder must not stand in another's way.
             user = os.getuid() if readers.mask == OWNER and hasattr(os, "getuid") else None
-            scope = root / digest([key, readers, user])
+            scope = root / digest([scope_key, readers, user])
             sweep(scope, DRAFT)
             # Within what the data allows, the root's mode and group say who shares the cache.
             status = os.stat(root.path)
@@ -104,9 +115,9 @@ class Cache:
                 readers = replace(readers, group=status.st_gid)
             return Cache(scope, readers, status.st_mode & ~stat.S_IWOTH | OWNER)
 
-    def with_column(self, name: str, column: Derived) -> Cache:
-        """The cache for work that follows the deriving of this column, whose name another run may use otherwise."""
-        return replace(self, derived=digest([self.derived, name, _spelt(vars(column))]))
+    def with_columns(self, derived: Mapping[str, Derived]) -> Cache:
+        """The cache for work that follows the deriving of these columns, whose names another run may use otherwise."""
+        return replace(self, derived=digest([self.derived, derived]))
 
     def below(self, folder: str) -> Cache:
         return replace(self, folder=folder)
@@ -124,10 +135,19 @@ class Cache:
 
     def _read(self, name: str) -> Iterator[Any]:
         """The entry's value, if it is there and whole."""
-        with contextlib.suppress(OSError):
+        try:
             stored = (self._place / name).read()
-            if stored[:CHECK_BYTES] == self._check(name, content := stored[CHECK_BYTES:]):
-                yield codec.decode(content)
+        except OSError:
+            return
+        content = stored[CHECK_BYTES + TIME_BYTES :]
+        if stored[:CHECK_BYTES] != self._check(name, content):
+            return
+        with contextlib.suppress(OSError, DistselError):  # a reader may have no right to mark it as used
+            if self.scope.local:
+                os.utime((self._place / name).path)
+            elif time.time() - int.from_bytes(stored[CHECK_BYTES:][:TIME_BYTES]) > REWRITE_SECONDS:
+                self._write(name, content)
+        yield codec.decode(content)
 
     def _write_locally(self, name: str, entry: bytes) -> None:
         for folder in (self.scope, self._place):
@@ -143,10 +163,14 @@ class Cache:
             finally:
                 draft.remove()
 
+    def get(self, key: Any) -> Any:
+        return next(self._read(self._name(key)), None)
+
     def put(self, key: Any, value: Any) -> None:
-        name = self._name(key)
-        content = codec.encode(value)
-        entry = self._check(name, content) + content
+        self._write(self._name(key), codec.encode(value))
+
+    def _write(self, name: str, content: bytes) -> None:
+        entry = self._check(name, content) + int(time.time()).to_bytes(TIME_BYTES) + content
         with writing(str(self.scope), "free some space, or choose another cache", self.scope.system.storage_options):
             if self.scope.local:
                 self._write_locally(name, entry)
@@ -170,3 +194,29 @@ class Cache:
         """Remove the entries. The folder stays, as another job may be writing to it."""
         with contextlib.suppress(OSError):
             self._place.map(Place.remove, filter(ENTRY.fullmatch, self._place.files()))
+
+
+def _last_used(root: Place) -> dict[str, float]:
+    """By the path of each entry below the root. Files with any other name are not the cache's own."""
+    paths = [
+        path for path in root.files() if SCOPE.fullmatch(path.split("/")[0]) and ENTRY.fullmatch(path.split("/")[-1])
+    ]
+    if root.local:
+        return {path: os.stat((root / path).path).st_mtime for path in paths}
+    listed = root.system.find(root.path, detail=True)
+    written = {
+        path: listed[(root / path).path].get("LastModified") or root.system.modified((root / path).path)
+        for path in paths
+    }
+    return {path: moment.timestamp() + REWRITE_SECONDS for path, moment in written.items()}
+
+
+def expire(root: Place) -> None:
+    """Remove the entries that no run has used for 30 days. What cannot be removed now is left for a later run."""
+    with contextlib.suppress(Exception):
+        unused = [path for path, used in _last_used(root).items() if time.time() - used > UNUSED_SECONDS]
+        root.map(Place.remove, unused)
+        for folder in {os.path.dirname(path) for path in unused} if root.local else ():
+            for emptied in (folder, os.path.dirname(folder)):
+                with contextlib.suppress(OSError):
+                    os.rmdir((root / emptied).path)

@@ -4,73 +4,42 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
-from ..data.context import Plan
-from ..data.reading import Block
-from ..stats.column import Column
-from ..stats.ordering import TIE
+from ..data.blocks import Block
+from ..data.context import RowContext
+from ..stats.close_pairs import Pairs, above
+from ..stats.column import NUMBERS, Column
 from ..stats.pairs import PairMoments
 from ..stats.tile import may_exceed, roughly_may_exceed
+from .dataset import Dataset, Read
 from .executor.graph import task
-from .pairwise import Products, columns_on
+from .pairwise import MOST_CACHED, Products, Sides, columns_on
 
 NARROW_TILE = 128
 LARGEST_HELD_HEAD = 1 << 30
 CHEAP_PRODUCTS = 1 << 28
+TOO_WIDE = f"correlations are cached for at most {MOST_CACHED:,} columns"
+
+Side = tuple[list[Column], np.ndarray | None]  # with the rows' weights
 
 
-@dataclass(frozen=True)
-class Pairs:
-    """Pairs of columns by position, the first before the second, with their moments."""
-
-    first: np.ndarray
-    second: np.ndarray
-    moments: PairMoments
-
-    def __getitem__(self, index: np.ndarray) -> Pairs:
-        return Pairs(self.first[index], self.second[index], self.moments[index])
-
-    def among(self, places: np.ndarray, threshold: float) -> Pairs:
-        """Those above the threshold, with each column at its new place; -1 leaves a column out."""
-        moved = Pairs(places[self.first], places[self.second], self.moments)
-        return moved[(moved.first >= 0) & (moved.second >= 0) & _above(self.moments, threshold)]
-
-    def families(self, n_columns: int) -> np.ndarray:
-        """A number for each column, shared by those that a chain of pairs links."""
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
-        links = coo_array((np.ones(len(self.first), bool), (self.first, self.second)), shape=(n_columns, n_columns))
-        return connected_components(links, directed=False)[1]
-
-    @staticmethod
-    def concat(parts: Sequence[Pairs]) -> Pairs:
-        moments = PairMoments(np.concatenate([part.moments.planes for part in parts], axis=1))
-        return Pairs(
-            np.concatenate([part.first for part in parts]), np.concatenate([part.second for part in parts]), moments
-        )
-
-
-def _copies_on(plan: Plan, blocks: Sequence[Block], names: Sequence[str], rows: range) -> list[Column]:
+def _copies_on(context: RowContext, blocks: Sequence[Block], names: Sequence[str], rows: range) -> Side:
     """Copies, so that the rest of each row group is let go."""
-    whole = map(Column.concat, zip(*columns_on(plan, blocks, names, rows)))
-    return [Column(column.values.copy(), column.valid.copy()) for column in whole]
+    batches, weights = zip(*columns_on(context, blocks, names, rows))
+    columns = [Column(column.values.copy(), column.valid.copy()) for column in map(Column.concat, zip(*batches))]
+    return columns, np.concatenate(weights) if context.weights else None
 
 
 def _unproved(
-    *sides: list[Column], left: np.ndarray, right: np.ndarray, threshold: float, squares: tuple[np.ndarray, np.ndarray]
+    *sides: Side, left: np.ndarray, right: np.ndarray, threshold: float, squares: tuple[np.ndarray, np.ndarray]
 ) -> Pairs:
-    still_open = roughly_may_exceed(sides[0], sides[-1], *squares, threshold)
+    still_open = roughly_may_exceed(sides[0][0], *sides[-1], *squares, threshold)
     row, column = np.nonzero(still_open & (left[:, None] < right))
     return Pairs(left[row], right[column], PairMoments.empty(len(row)))
-
-
-def _above(moments: PairMoments, threshold: float) -> np.ndarray:
-    return np.abs(np.nan_to_num(moments.correlation())) > threshold * (1 + TIE)
 
 
 def _open_pairs(
@@ -81,7 +50,7 @@ def _open_pairs(
     squares: tuple[np.ndarray, np.ndarray] | None,
 ) -> Pairs:
     """The pairs above the threshold or, given each column's squares over all rows, those that still may be."""
-    still_open = _above(moments, threshold) if squares is None else may_exceed(moments, *squares, threshold)
+    still_open = above(moments, threshold) if squares is None else may_exceed(moments, *squares, threshold)
     row, column = np.nonzero(still_open & (left[:, None] < right))
     return Pairs(left[row], right[column], moments[row, column])
 
@@ -98,17 +67,29 @@ class CloseProducts(Products):
         n_rows, n_columns = len(self.all_rows), len(self.names)
         needed = math.ceil(n_rows * (1.25 * (1 - threshold**2) + 0.02))
         if n_columns <= self.width:  # stop at a block's end, so that no block is decoded twice
-            needed = next((block.start for block in self.blocks if block.start >= needed), n_rows)
+            needed = next((block.start for block in self.dataset.blocks if block.start >= needed), n_rows)
         return range(needed) if needed < 0.6 * n_rows and n_rows * n_columns**2 > CHEAP_PRODUCTS else self.all_rows
+
+    def _sifts(self, tiles: Sequence[Sides], head: range) -> bool:
+        """Whether the head is held in memory, so that each side is read once, and shared by its tiles."""
+        held_bytes = len(head) * sum(1 + np.dtype(field.held_as).itemsize for field in self._fields)
+        room = min(LARGEST_HELD_HEAD, self.dataset.runner.thread_bytes)
+        return len(tiles) > 1 and head != self.all_rows and held_bytes <= room
+
+    def reads(self, threshold: float) -> list[Read]:
+        """Those of the first round. Pairs that it leaves in doubt are then read on the other rows."""
+        tiles, head = self._tiles(), self._head(threshold)
+        if self._sifts(tiles, head):
+            return [Read(self._blocks_on(head), self._named(left), None) for left, right in tiles if left is right]
+        return [read for reads in self._tile_reads(tiles, head) for read in reads]
 
     def pairs_above(self, threshold: float, squares: np.ndarray) -> Pairs:
         """Exactly the pairs with |r| above the threshold. `squares` holds each column's centred sum of squares."""
         tiles, head = self._tiles(), self._head(threshold)
-        held_bytes = len(head) * sum(1 + np.dtype(field.held_as).itemsize for field in self._fields)
-        if len(tiles) > 1 and head != self.all_rows and held_bytes <= min(LARGEST_HELD_HEAD, self.runner.thread_bytes):
+        if self._sifts(tiles, head):
             pairs = self._sifted(tiles, head, threshold, squares)
             pairs = self._completed(pairs, self.all_rows) if len(pairs.first) else pairs
-            return pairs[_above(pairs.moments, threshold)]
+            return pairs[above(pairs.moments, threshold)]
         nodes, steps = self._graph(tiles, head)
         outputs = [
             task(
@@ -121,20 +102,17 @@ class CloseProducts(Products):
             )
             for node, (left, right) in zip(nodes, tiles)
         ]
-        pairs = Pairs.concat(self.runner.run("Correlating", outputs, steps))
+        pairs = Pairs.concat(self._run("Correlating", outputs, steps))
         if head != self.all_rows and len(pairs.first):
             pairs = self._completed(pairs, range(head.stop, self.all_rows.stop))
-        return pairs[_above(pairs.moments, threshold)]
+        return pairs[above(pairs.moments, threshold)]
 
-    def _sifted(
-        self, tiles: Sequence[tuple[np.ndarray, np.ndarray]], head: range, threshold: float, squares: np.ndarray
-    ) -> Pairs:
-        """The pairs that the head leaves open, with no moments yet. Each side is read once, and shared by its tiles."""
+    def _sifted(self, tiles: Sequence[Sides], head: range, threshold: float, squares: np.ndarray) -> Pairs:
+        """The pairs that the head leaves open, with no moments yet."""
         sides, outputs = {}, []
         for side in (left for left, right in tiles if left is right):
-            names = [self.names[at] for at in side]
-            copy = partial(_copies_on, names=names, rows=head)
-            [sides[side[0]]] = self.runner.reads(copy, self.plan, [self._blocks_on(head)], names, cached_in=None)
+            copy = partial(_copies_on, names=self._named(side), rows=head)
+            sides[side[0]] = self.dataset.task(copy, Read(self._blocks_on(head), self._named(side)), None)
         for left, right in tiles:
             nodes = [sides[first] for first in dict.fromkeys([left[0], right[0]])]
             outputs.append(
@@ -147,7 +125,7 @@ class CloseProducts(Products):
                     squares=(squares[left], squares[right]),
                 )
             )
-        return Pairs.concat(self.runner.run("Correlating", outputs))
+        return Pairs.concat(self._run("Correlating", outputs))
 
     def _completed(self, pairs: Pairs, rows: range) -> Pairs:
         """Add the other rows to these pairs. Linked columns share a tile, so that few tiles are needed."""
@@ -167,7 +145,7 @@ class CloseProducts(Products):
         outputs = [
             task(_pick, node, row=place[each.first], column=place[each.second]) for node, each in zip(nodes, by_tile)
         ]
-        rest = self.runner.run("Confirming close pairs", outputs, steps)
+        rest = self._run("Confirming close pairs", outputs, steps)
         return Pairs.concat(
             [Pairs(each.first, each.second, each.moments.merge(more)) for each, more in zip(by_tile, rest)]
         )
@@ -182,3 +160,30 @@ def _packed(columns: np.ndarray, family: np.ndarray, narrow: int, widest: int) -
     return [
         part for side in np.split(columns, starts[1:]) for part in np.array_split(side, math.ceil(len(side) / widest))
     ]
+
+
+def _every_pair(dataset: Dataset) -> CloseProducts | None:
+    """With a cache, all the numeric columns are multiplied, so that any threshold and any recipe can reuse them."""
+    catalog = dataset.context.catalog
+    names = [name for name in [*dataset.candidates, *catalog.derived] if catalog.fields[name].kind in NUMBERS]
+    cached = dataset.options.cache is not None and dataset.source.lasting
+    return CloseProducts(dataset, names, by_file=True) if cached and len(names) <= MOST_CACHED else None
+
+
+def close_pair_reads(dataset: Dataset, names: Sequence[str], threshold: float) -> list[Read]:
+    products = _every_pair(dataset)
+    return products.reads(0) if products else CloseProducts(dataset, names).reads(threshold)
+
+
+def close_pairs(dataset: Dataset, names: Sequence[str], squares: np.ndarray, threshold: float) -> Pairs:
+    """The pairs of these columns, by position, with |r| above the threshold."""
+    cached = dataset.runner.cached
+    if products := _every_pair(dataset):
+        pairs = cached(["pairs", products.names], partial(products.pairs_above, 0, np.zeros(0)))
+        return pairs.among(pd.Index(names).get_indexer(products.names), threshold)
+
+    def compute() -> Pairs:
+        dataset.note_rescan(TOO_WIDE)
+        return CloseProducts(dataset, names).pairs_above(threshold, squares)
+
+    return cached(["pairs", names, threshold], compute)

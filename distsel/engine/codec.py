@@ -1,9 +1,7 @@
-"""States as bytes, and back, without pickle: JSON for the structure, then the arrays. Only listed classes are built."""
+"""Values as bytes, and back, without pickle: JSON for the structure, then the arrays, compressed."""
 
 from __future__ import annotations
 
-import dataclasses
-import importlib
 import json
 from typing import Any
 
@@ -11,52 +9,45 @@ import numpy as np
 import pyarrow as pa
 
 from ..data.sources.frames import to_stream
+from ..stats.serialising import CLASSES, Serialisable
 
-CLASSES = {
-    name: module
-    for module, names in {
-        "stats.summary": "Summary",
-        "stats.moments": "Moments",
-        "stats.pairs": "PairMoments",
-        "stats.hashing": "Content Distinct",
-        "stats.sampling": "Glimpse",
-        "stats.levels": "Histogram",
-        "stats.linear.gram": "Gram",
-        "stats.models.elimination": "Path",
-        "engine.survey": "BlockCount",
-        "engine.close_pairs": "Pairs",
-    }.items()
-    for name in names.split()
-}
+SIZE_BYTES = 8
 
 
-def structure(value: Any, buffers: list[Any]) -> Any:
+def _narrowest(array: np.ndarray) -> np.ndarray:
+    """Most counts fit in a byte."""
+    if array.dtype != np.int64 or not array.size or array.min() < 0:
+        return array
+    return array.astype(np.min_scalar_type(array.max()))
+
+
+def _structure(value: Any, buffers: list[Any]) -> Any:
     """The value in JSON's types, as [tag, contents] where that takes more than one. Arrays go to `buffers`."""
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, str | int | float | None):
         return value
     if isinstance(value, np.ndarray):
-        buffers.append(value.tobytes())
-        return ["array", [value.dtype.str, value.shape]]
+        stored = _narrowest(value)
+        buffers.append(stored.tobytes())
+        return ["array", [stored.dtype.str, value.dtype.str, value.shape]]
     if isinstance(value, pa.Table):
         buffers.append(to_stream(value))
         return ["table", []]
-    if dataclasses.is_dataclass(value):
-        tag, parts = type(value).__name__, [getattr(value, field.name) for field in dataclasses.fields(value)]
+    if isinstance(value, Serialisable):
+        tag, parts = value.tag(), value.parts()
     elif isinstance(value, dict):
         tag, parts = "dict", [each for pair in value.items() for each in pair]
-    elif isinstance(value, range):
-        tag, parts = "range", [value.start, value.stop]
     else:
-        tag, parts = type(value).__name__, sorted(value) if isinstance(value, set | frozenset) else list(value)
-    return [tag, [structure(part, buffers) for part in parts]]
+        tag, parts = "tuple" if isinstance(value, tuple) else "list", value
+    return [tag, [_structure(part, buffers) for part in parts]]
 
 
 def encode(value: Any) -> bytes:
     buffers: list[Any] = []
-    head = json.dumps([structure(value, buffers), list(map(len, buffers))]).encode()
-    return b"".join([head, b"\n", *buffers])
+    head = json.dumps([_structure(value, buffers), list(map(len, buffers))]).encode()
+    content = b"".join([head, b"\n", *buffers])
+    return len(content).to_bytes(SIZE_BYTES) + pa.compress(content, "zstd", asbytes=True)
 
 
 def _built(node: Any, buffers: list[memoryview]) -> Any:
@@ -64,17 +55,23 @@ def _built(node: Any, buffers: list[memoryview]) -> Any:
         return node
     tag, contents = node
     if tag == "array":
-        return np.frombuffer(buffers.pop(), contents[0]).reshape(contents[1]).copy()
+        stored, dtype, shape = contents
+        return np.frombuffer(buffers.pop(), stored).astype(dtype).reshape(shape)
     if tag == "table":
         return pa.ipc.open_stream(pa.py_buffer(buffers.pop())).read_all()
     parts = [_built(part, buffers) for part in contents]
-    if tag in ("list", "tuple", "dict"):
-        return parts if tag == "list" else tuple(parts) if tag == "tuple" else dict(zip(parts[::2], parts[1::2]))
-    return getattr(importlib.import_module(f"distsel.{CLASSES[tag]}"), tag)(*parts)
+    if tag == "dict":
+        return dict(zip(parts[::2], parts[1::2]))
+    if tag in ("list", "tuple"):
+        return parts if tag == "list" else tuple(parts)
+    return CLASSES[tag].from_parts(parts)
 
 
-def decode(content: bytes) -> Any:
+def decode(stored: bytes) -> Any:
+    size = int.from_bytes(stored[:SIZE_BYTES])
+    content = pa.decompress(memoryview(stored)[SIZE_BYTES:], size, "zstd", asbytes=True)
     start = content.index(b"\n") + 1
     tree, sizes = json.loads(content[:start])
     ends = np.cumsum([start, *sizes]).tolist()
-    return _built(tree, [memoryview(content)[a:b] for a, b in zip(ends[-2::-1], ends[:0:-1])])
+    whole = memoryview(content)
+    return _built(tree, [whole[a:b] for a, b in zip(ends[-2::-1], ends[:0:-1])])

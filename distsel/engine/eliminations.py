@@ -16,13 +16,9 @@ from ..models.elimination import Eliminator, Path
 from ..models.nested_cv import NestedSplits, Parts, Split, nest, refolded
 from ..models.sample import Sample
 from ..models.scoring import Scorer
-from .dataset import Study
+from .dataset import Dataset
 from .executor.graph import fitting, task
-from .fits import check_sample
 
-SAMPLE_CELLS = 2 * 10**7
-FEWEST_SAMPLE_ROWS = 10_000
-CELL_BYTES = 16
 PAST_SHARE = 0.7
 
 
@@ -35,7 +31,7 @@ class Overview(NamedTuple):
 
 def _binned(sample: Sample, method: str, regression: bool, seed: int) -> tuple[Binned, Overview]:
     sample, n_classes = refolded(sample, method, regression, seed), 0 if regression else int(sample.y.max()) + 1
-    own = sample.y if method != "validation" else sample.y[sample.part != sample.part[-1]]
+    own = sample.y if method != "validation" else sample.y[sample.fold != sample.fold[-1]]
     seen = diagnostics.repeated_rows(sample, seed), diagnostics.drift(own, n_classes)
     return Binned.of(sample), Overview(nest(sample, method, regression), learner_name(), *seen)
 
@@ -44,7 +40,7 @@ def _as_classes(sample: Sample) -> Sample:
     _, label, counts = np.unique(sample.y, return_inverse=True, return_counts=True)
     rows = ~np.isin(label, unscored_classes(counts))
     codes = np.unique(label[rows], return_inverse=True)[1]
-    return Sample(sample.frame[rows], codes, sample.part[rows], sample.splits)
+    return Sample(sample.frame[rows], codes, sample.fold[rows], sample.splits, sample.weights_of(rows))
 
 
 def _overview(held: tuple[Binned, Overview]) -> Overview:
@@ -52,7 +48,7 @@ def _overview(held: tuple[Binned, Overview]) -> Overview:
 
 
 def _rows(data: Binned, parts: Iterable[int]) -> np.ndarray:
-    return np.flatnonzero(np.isin(data.part, list(parts)))
+    return np.flatnonzero(np.isin(data.fold, list(parts)))
 
 
 def _path(
@@ -76,25 +72,20 @@ def _agreement(
     return eliminator.association(data, train, test, subset) if usable else np.nan, data.y[test]
 
 
-def sample_size(study: Study, n_columns: int) -> int:
-    """Fewer rows as the table widens, since the first rounds cost rows times columns."""
-    return min(study.options.max_rows, max(FEWEST_SAMPLE_ROWS, SAMPLE_CELLS // n_columns))
-
-
 class Eliminations:
     """The `scorer` decides whether the target is read as a number or as classes."""
 
-    def __init__(self, study: Study, names: Sequence[str], scorer: Scorer) -> None:
-        self.runner, target, seed = study.runner, study.target, study.options.random_state
-        size = sample_size(study, len(names))
-        check_sample(self.runner, min(size, int(target.counts.sum())), len(names), CELL_BYTES)
-        sample, n_classes = study.sample(names, size), len(target.modelled)
+    def __init__(self, dataset: Dataset, sample: Delayed, names: Sequence[str], scorer: Scorer) -> None:
+        self.runner = dataset.runner
+        target, seed = dataset.context.target, dataset.options.random_state
+        assert target
+        n_classes = len(target.modelled)
         if target.regression and not scorer.regression:
             sample, n_classes = task(_as_classes, sample), target.n_labels
-        given = {"method": study.plan.folds.method, "regression": scorer.regression, "seed": seed}
+        given = {"method": dataset.context.folds.method, "regression": scorer.regression, "seed": seed}
         self._held = self.runner.persist("Binning the sample", task(_binned, sample, **given))
         self.overview: Overview = self.runner.run("Surveying the sample", [task(_overview, self._held)])[0]
-        forced = [index for index, name in enumerate(names) if name in study.options.keep]
+        forced = [index for index, name in enumerate(names) if name in dataset.options.keep]
         scoring = scorer.scoring  # a function cannot be told from another, so its fits are not kept
         self._key = None if callable(scoring) else [names, scoring, n_classes, forced, self.overview.learner]
         self.eliminator = Eliminator(n_classes, scorer, seed, forced)

@@ -10,25 +10,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from dask.delayed import Delayed
 
-from ..data.context import Plan
-from ..data.reading import Block
 from ..errors import require
-from ..models.sample import Form, Inputs, Sample
-from ..stats.findings import NAMED_LEVELS
+from ..models.sample import Form, Inputs, Sample, SampleSize
+from ..models.scoring import Scorer
+from ..stats.metrics.descriptive import NAMED_LEVELS
+from .dataset import Dataset
 from .executor.graph import fitting, shared, task
 from .executor.runner import Runner
-from .executor.sizing import even_chunks, shared_out
-from .sample import assemble, draw, quotas
-from .scan import columns_at_once
+from .executor.sizing import even_chunks
+from .sample import drawn
 
 if TYPE_CHECKING:
     from ..models.estimators import Learner, Trial
-
-SAMPLE_CELL_BYTES = 32  # as drawn, as numbers, and as copied for a fit
-FEWEST_OF_A_CLASS = 50
+    from .eliminations import Eliminations
 
 
-def check_sample(runner: Runner, n_rows: int, n_columns: int, cell_bytes: int = SAMPLE_CELL_BYTES) -> None:
+def check_sample(runner: Runner, n_rows: int, n_columns: int, cell_bytes: int = SampleSize.cell_bytes) -> None:
     what = f"A sample of {n_rows:,} rows and {n_columns:,} columns"
     runner.require_room(n_rows * n_columns * cell_bytes, what, "lower max_rows or drop columns first")
 
@@ -44,39 +41,19 @@ def _widths(sample: Sample) -> int:
     return sum(min(count, NAMED_LEVELS) for count in levels)
 
 
-def drawn(
-    runner: Runner,
-    plan: Plan,
-    datasets: Sequence[Sequence[Block]],
-    names: Sequence[str],
-    size: int,
-    for_fitted_model: bool = False,
-) -> Delayed:
-    """A sample of `size` rows from the data, and from any validation dataset, held where the tasks run."""
-    target, steps = plan.target, []
-    assert target
-    # Rare classes are lifted for fitting. A model that is fitted already is scored on the true shares.
-    floor = min(FEWEST_OF_A_CLASS, size // target.n_labels) if for_fitted_model else size // (5 * target.n_labels)
-    for blocks in filter(None, datasets):
-        strata = np.array([block.strata for block in blocks]).sum(axis=0)[:-1]
-        at_once = columns_at_once(plan, blocks[0].n_rows, blocks[:1])
-        counts = quotas(strata, size, max(floor, 1)).copy()
-        counts[list(target.unscored)] = 0
-        call = partial(draw, names=list(names), strata=strata, counts=counts, at_once=at_once)
-        steps += runner.reads(call, plan, shared_out(blocks, len(names), runner.threads), names, cached_in="samples")
-    sample = task(assemble, *steps, plan=plan.projected(names))
-    return runner.persist("Sampling rows", sample, steps)
-
-
 def _fitting(method: Callable[..., Any], *nodes: Delayed, **values: Any) -> Delayed:
     return task(fitting, *nodes, method=method, alone=False, **values)
 
 
-class Models:
-    """Fits on a sample of `names`, which has about `n_rows` rows. Features are positions in that list."""
+class SampledModels:
+    """Fits on a sample of `names`. Features are positions in that list."""
 
-    def __init__(self, runner: Runner, plan: Plan, sample: Delayed, names: Sequence[str], n_rows: int) -> None:
-        self.runner, self.plan, self.sample, self.names, self.n_rows = runner, plan, sample, list(names), n_rows
+    def __init__(self, dataset: Dataset, sample: Delayed, names: Sequence[str], n_rows: int) -> None:
+        self._dataset = dataset
+        self.runner = dataset.runner
+        self.sample = sample
+        self.names = list(names)
+        self.n_rows = n_rows
         self._encoded: dict[tuple[Form, bool], Delayed] = {}
         self._stored: tuple[Learner, Delayed] | None = None
         self._splits: list[int] = []
@@ -109,7 +86,7 @@ class Models:
             return self.encoded(learner.form, learner.scale_flags)
         if self._stored is None or self._stored[0] is not learner:
             self._check_room()
-            fields = {name: self.plan.catalog.fields[name] for name in self.names}
+            fields = {name: self._dataset.context.catalog.fields[name] for name in self.names}
             node = _fitting(
                 learner.on_one_thread().stored_inputs,
                 self.sample,
@@ -150,7 +127,7 @@ class Models:
         inputs = self.inputs(learner)
         models: dict[int | None, Delayed]
         if learner.is_fitted:
-            models = {0 if self.plan.folds.method == "validation" else None: shared(learner.estimator)}
+            models = {0 if self._dataset.context.folds.method == "validation" else None: shared(learner.estimator)}
         else:
             models = {split: _fitting(learner.fitted, inputs, features=features, split=split) for split in self.splits}
         n_tasks = self.runner.threads * (1 if learner.is_fitted else 2)
@@ -159,3 +136,15 @@ class Models:
         outputs = [shuffle(model, split=split, shuffled=batch) for split, model in models.items() for batch in batches]
         done = self.runner.run("Shuffling columns", outputs)
         return np.hstack([np.vstack(done[at : at + len(batches)]) for at in range(0, len(done), len(batches))])
+
+    def eliminations(self, scorer: Scorer) -> Eliminations:
+        from .eliminations import Eliminations  # scikit-learn takes a second to import
+
+        return Eliminations(self._dataset, self.sample, self.names, scorer)
+
+
+def sampled_models(dataset: Dataset, names: Sequence[str], size: SampleSize) -> SampledModels:
+    assert dataset.context.target
+    n_rows = min(size.n_rows, int(dataset.context.target.counts.sum()))
+    check_sample(dataset.runner, n_rows, len(names), size.cell_bytes)
+    return SampledModels(dataset, drawn(dataset, names, size), names, n_rows)

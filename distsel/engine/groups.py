@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ..data.context import Plan
-from ..data.reading import Block
+from ..data.blocks import Block
+from ..data.context import RowContext
+from .dataset import Dataset, Read
 from .executor.graph import merged
-from .executor.runner import Runner
 from .executor.sizing import shared_out
 
 KEY_BYTES = 32  # as read, joined and sorted
@@ -20,7 +20,7 @@ KEY_BYTES = 32  # as read, joined and sorted
 Keys = np.ndarray | None  # distinct values; None once one has repeated
 
 
-def _distinct(*parts: Keys) -> Keys:
+def _distinct(parts: Sequence[Keys]) -> Keys:
     arrays = [part for part in parts if part is not None]
     if len(arrays) < len(parts):
         return None
@@ -28,26 +28,28 @@ def _distinct(*parts: Keys) -> Keys:
     return None if (keys[1:] == keys[:-1]).any() else keys
 
 
-def _keys(plan: Plan, blocks: Sequence[Block], name: str, bucket: int, n_buckets: int) -> Keys:
-    reader = plan.reader()
-    parts = [np.zeros(0, plan.catalog.fields[name].held_as)]
+def _keys(context: RowContext, blocks: Sequence[Block], name: str, bucket: int, n_buckets: int) -> Keys:
+    reader = context.reader()
+    parts = [np.zeros(0, context.catalog.fields[name].held_as)]
     for block in blocks:
         for batch in reader.batches(block, [name], 1):
-            column = batch.columns([name])[name]
-            keys = _distinct(column.values[column.valid] + 0)  # -0.0 must hash as 0.0 does
+            column = batch.column(name)
+            keys = _distinct([column.values[column.valid] + 0])  # -0.0 must hash as 0.0 does
             if keys is None:
                 return None
             parts.append(keys[pd.util.hash_array(keys) % n_buckets == bucket])
-    return _distinct(*parts)
+    return _distinct(parts)
 
 
-def any_repeat(runner: Runner, plan: Plan, blocks: Sequence[Block], name: str) -> bool:
+def any_repeat(dataset: Dataset, name: str) -> bool:
     """Each pass holds the values of one hash bucket. Equal values share a bucket, so the first usually settles it."""
-    n_buckets = math.ceil(sum(block.n_rows for block in blocks) * KEY_BYTES / runner.read_bytes)
-    runs = shared_out(blocks, 1, runner.threads, effort=4)
+    runner = dataset.runner
+    n_buckets = math.ceil(dataset.n_rows * KEY_BYTES / runner.read_bytes)
+    runs = shared_out(dataset.blocks, 1, runner.threads, effort=4)
+    dataset.note_rescan("so few groups repeat that only all their keys together can show it")
     for bucket in range(n_buckets):
-        read = partial(_keys, name=name, bucket=bucket, n_buckets=n_buckets)
-        steps = runner.reads(read, plan, runs, [name], cached_in=None)
+        call = partial(_keys, name=name, bucket=bucket, n_buckets=n_buckets)
+        steps = [dataset.task(call, Read(run, [name]), None) for run in runs]
         if runner.run("Looking for repeated groups", [merged(steps, _distinct)], steps)[0] is None:
             return True
     return False

@@ -1,168 +1,243 @@
-"""The first look at the rows: how many match, and what the target and the fold columns hold."""
+"""From the first reading to the context of every row: the target, the weights, the folds and the samples."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from ..data.context import Plan
-from ..data.folds import choose_folds
-from ..data.reading import Block
+from ..data import folds
+from ..data.blocks import Block, FileRows, Span
+from ..data.context import Weights
+from ..data.folds import Folds
 from ..data.sources.opening import NO_MATCH
-from ..data.targets import MOST_CLASSES, Target, describe_target
+from ..data.targets import Target, TargetScan, describe_target
 from ..errors import require
 from ..options import Options
-from ..stats.findings import finish
-from ..stats.metrics.dependence import group_inflation
-from ..stats.rows import Rows
-from ..stats.sampling import spread_sample
-from ..stats.summary import Need, Setting, Summary
-from .executor.graph import merged
-from .executor.runner import Runner
-from .executor.sizing import shared_out
+from ..stats.histogram import Histogram
+from ..stats.jit import values_of
+from ..stats.metrics.base import finish, needs_of
+from ..stats.metrics.dependence import design_effect_of
+from ..stats.metrics.registry import statistic_named
+from ..stats.metrics.view import ColumnView
+from ..stats.rows import Splits
+from ..stats.sampling import apportion
+from ..stats.states.base import Summary, with_context
+from ..stats.states.counts import Counts, LevelNames
+from ..stats.states.samples import RowSample
+from ..stats.states.spread import Spread
+from ..stats.weights import common_divisor
+from .counting import WEIGHTED_TARGET, Roles, SpanCount, count, counting_reads
+from .dataset import Dataset, Read
 from .groups import any_repeat
-from .scan import Summaries, merge_summaries, summarise_rows
+from .scan import RowScan, Summaries
 
-GLIMPSE_ROWS = 2000
-PAIRED_ROWS = 50_000
+SAMPLED_ROWS = 2000
+WIDELY_SAMPLED_ROWS = 50_000
 SURELY_REPEATS = 0.96  # distinct values per row: five standard errors of the sketch below 1
-ROLE_NEEDS: dict[str, frozenset[Need]] = {
-    "target": frozenset({"order", "moments"}),
-    "cv": frozenset({"order"}),
-    "time": frozenset({"order"}),
-}
-GROUP_NEEDS: frozenset[Need] = frozenset({"order", "distinct", "glimpse"})
 
 
-@dataclass(frozen=True)
-class BlockCount:
-    n_rows: int
-    n_labelled: int
-    keys: np.ndarray  # the target's values, unless they are too many to be classes
-    sizes: np.ndarray
-
-    def strata(self, target: Target) -> np.ndarray:
-        by_class = np.bincount(target.coding.of_keys(self.keys), self.sizes, target.n_labels)
-        return np.append([self.n_labelled] if target.regression else by_class, self.n_rows - self.n_labelled).astype(
-            np.int64
-        )
+def _roles(options: Options) -> Roles:
+    surveyed = ("weights",) if options.target is None else ("target", "cv", "time", "weights")
+    return {role: name for role, name in options.roles.items() if role in surveyed}
 
 
-Surveyed = tuple[list[BlockCount], Summaries]
+def _view(dataset: Dataset, name: str, summary: Summary) -> ColumnView:
+    return ColumnView(summary, "numeric", dataset.context.catalog.fields[name].held_as, dataset.context.setting)
 
 
-def _survey(plan: Plan, blocks: Sequence[Block], roles: dict[str, str]) -> Surveyed:
-    reader, names = plan.reader(), list(dict.fromkeys(roles.values()))
-    counts, total = [], Summaries()
-    for block in blocks:
-        n_rows, found = 0, Summaries()
-        for batch in reader.batches(block, names, len(names)):
-            n_rows += batch.n_rows
-            for role, name in roles.items():
-                column = batch.columns([name], with_names=role == "target")[name]
-                summary = Summary.build(column, Rows.plain(0, batch.n_rows), ROLE_NEEDS[role], Setting(), False)
-                found = merge_summaries(found, {role: summary})
-        target = found.get("target", Summary(""))
-        keys = sizes = np.zeros(0, np.int64)
-        if target.levels and len(target.levels.bounds) <= MOST_CLASSES:
-            keys, sizes = target.levels.bounds[:, 0], target.levels.sizes
-        counts.append(BlockCount(n_rows, target.n_valid, keys, sizes))
-        total = merge_summaries(total, found)
-    return counts, total
-
-
-def _merge_surveys(a: Surveyed, b: Surveyed) -> Surveyed:
-    return a[0] + b[0], merge_summaries(a[1], b[1])
-
-
-def _count(runner: Runner, plan: Plan, blocks: Sequence[Block], roles: dict[str, str]) -> Surveyed:
-    if not roles and not plan.catalog.where.columns:
-        return [BlockCount(block.n_rows, 0, np.zeros(0), np.zeros(0)) for block in blocks], {}
-    runs = shared_out(blocks, 1, runner.threads, effort=4)
-    steps = runner.reads(partial(_survey, roles=roles), plan, runs, list(roles.values()))
-    key = ["survey", roles, [(block.n_rows, block.held_out) for block in blocks]]
-    return runner.cached(key, lambda: runner.run("Surveying rows", [merged(steps, _merge_surveys)], steps)[0])
-
-
-def _placed(blocks: Sequence[Block], counts: Sequence[BlockCount], target: Target | None) -> list[Block]:
-    """The blocks that have rows, each knowing what comes before it."""
-    placed, start = [], 0
-    before = np.zeros(len(target.strata) + 1, np.int64) if target else None
-    for block, count in zip(blocks, counts):
-        if count.n_rows:
-            strata = count.strata(target) if target else None
-            placed.append(replace(block, n_rows=count.n_rows, start=start, before=before, strata=strata))
-            start += count.n_rows
-            before = None if before is None or strata is None else before + strata
-    return placed
-
-
-def _survey_groups(runner: Runner, plan: Plan, blocks: Sequence[Block], name: str) -> Summary:
-    """Groups by label. Past FINE_BINS groups, several share a bin, and so a fold."""
-    as_numbers = replace(
-        plan.catalog, fields=plan.catalog.fields | {name: replace(plan.catalog.fields[name], kind="numeric")}
+def _with_weights(dataset: Dataset, name: str, summary: Summary) -> Dataset:
+    view = _view(dataset, name, summary)
+    moments = view[Spread].moments
+    divisor = None if view.binned else common_divisor(values_of(view.histogram.bounds[:, 0], view.dtype).astype(float))
+    mean = moments.origin + moments.mean
+    kish_unit = mean + moments.squares / moments.n / mean  # Σw² / Σw
+    setting = replace(dataset.context.setting, weighted=True, row_weight=1.0 if divisor else kish_unit)
+    catalog = dataset.context.catalog
+    if moments.n == dataset.source.n_rows and not dataset.held_out:  # no row is left out, so none need be tested again
+        catalog = replace(catalog, weights=None)
+    return replace(
+        dataset, context=replace(dataset.context, catalog=catalog, weights=Weights(name, divisor), setting=setting)
     )
-    runs = shared_out(blocks, 1, runner.threads, effort=4)
-    output, steps = summarise_rows(runner, replace(plan, catalog=as_numbers), runs, {name: GROUP_NEEDS}, {})
-    summary: Summary = runner.cached("groups", lambda: runner.run("Surveying groups", [output], steps)[0][name])
-    distinct = finish(summary, "numeric", ["distinct"], plan.setting)["distinct"]["n_distinct"]
-    repeats = distinct < SURELY_REPEATS * summary.n_valid or not summary.n_valid
+
+
+def _in_units(histogram: Histogram, weights: Weights | None) -> Histogram:
+    """The survey weighed rows before it knew their divisor."""
+    if weights is None or weights.divisor is None:
+        return histogram
+    return replace(histogram, counts=np.round(histogram.counts / weights.divisor))
+
+
+def _target(dataset: Dataset, name: str, summaries: Summaries, n_rows: int) -> Target:
+    context = dataset.context
+    plain = _view(dataset, name, summaries["target"])
+    weighted = _view(dataset, name, summaries.get(WEIGHTED_TARGET, plain.summary))
+    weights = _in_units(weighted.histogram, context.weights)
+    moments = weighted[Spread].moments
+    total = weights.sizes.sum()
+    moments = moments._replace(weight=total, squares=moments.squares * total / (moments.weight or 1))
+    scan = TargetScan(
+        name, context.catalog.fields[name], plain.histogram, weights, moments, plain[LevelNames].names, n_rows
+    )
+    return describe_target(scan, dataset.options, context.setting.row_weight)
+
+
+def placed(dataset: Dataset, blocks: Sequence[Block], strata: Sequence[np.ndarray]) -> list[Block]:
+    """The blocks that have rows, each span knowing its file and what comes before it there.
+
+    `strata` has the rows by stratum of each span of each block.
+    """
+    spans = [span for block in blocks for span in block.spans]
+    by_file = [
+        np.array([rows for _, rows in group])
+        for _, group in itertools.groupby(zip(spans, strata), lambda pair: id(pair[0].file))
+    ]
+    sizes = np.array([rows.sum() for rows in by_file])
+    n_sampled = apportion(sizes, SAMPLED_ROWS).tolist()
+    n_widely_sampled = apportion(sizes, min(dataset.options.max_rows, WIDELY_SAMPLED_ROWS)).tolist()
+    surveyed: list[Span] = []
+    for rows, few, many in zip(by_file, n_sampled, n_widely_sampled):
+        file = FileRows(spans[len(surveyed)].file.fragment, rows.sum(axis=0), few, many)
+        surveyed += [Span(file, int(own.sum()), before) for own, before in zip(rows, np.cumsum(rows, axis=0) - rows)]
+    waiting = iter(surveyed)
+    result: list[Block] = []
+    for block in blocks:
+        if filled := tuple(span for span in itertools.islice(waiting, len(block.spans)) if span.n_rows):
+            start = result[-1].start + result[-1].n_rows if result else 0
+            result.append(replace(block, spans=filled, start=start))
+    return result
+
+
+def _groups_scan(dataset: Dataset, name: str) -> RowScan:
+    """Groups are counted by label, unweighted. Past 4,096 groups, several share a bin."""
+    context = dataset.context
+    fields = context.catalog.fields | {name: replace(context.catalog.fields[name], kind="numeric")}
+    context = replace(context, catalog=replace(context.catalog, fields=fields), weights=None)
+    needs = needs_of([statistic_named("distinct")], "numeric", context.setting)
+    return RowScan(replace(dataset, context=context), {name: with_context([*needs, RowSample])})
+
+
+def _with_groups(dataset: Dataset, name: str) -> tuple[Dataset, Histogram]:
+    runner, scan = dataset.runner, _groups_scan(dataset, name)
+
+    def compute() -> Summary:
+        output, steps = scan.graph(*scan.groups)
+        return dataset.counted(runner.run("Surveying groups", [output], steps)[0])[name]
+
+    view = _view(dataset, name, runner.cached("groups", compute))
+    n_distinct = finish(view, [statistic_named("distinct")])["distinct"].values["n_distinct"]
+    repeats = n_distinct < SURELY_REPEATS * view[Counts].n_valid or not view[Counts].n_valid
     require(
-        repeats or runner.cached("repeated groups", partial(any_repeat, runner, plan, blocks, name)),
+        repeats or runner.cached("repeated groups", partial(any_repeat, dataset, name)),
         f"The groups column {name!r} differs on every row, so it keeps nothing together; "
         "name a column whose values repeat, or leave groups out.",
     )
-    return summary
-
-
-def _with_groups(setting: Setting, groups: Summary) -> Setting:
-    levels, glimpse = groups.levels, groups.glimpse
-    assert levels and glimpse
-    inflation = group_inflation(levels.counts[:, 0, :-1], setting.regression)
-    glimpsed = np.unique(glimpse.values, return_inverse=True)[1] if inflation > 1 and not levels.shift else None
-    return replace(setting, inflation=inflation, glimpsed_groups=glimpsed)
-
-
-def _check_held_out(target: Target, held_out: Summary) -> None:
-    require(
-        held_out.n_valid, f"The validation data has no value of the target {target.name!r}; check where and missing."
+    setting = dataset.context.setting
+    design_effect = design_effect_of(view.counts[:, :-1], setting.regression)
+    sampled = (
+        np.unique(view[RowSample].values, return_inverse=True)[1] if design_effect > 1 and not view.binned else None
     )
-    assert held_out.levels
+    setting = replace(setting, design_effect=design_effect, sampled_groups=sampled)
+    return replace(dataset, context=replace(dataset.context, setting=setting)), view.histogram
+
+
+def _with_held_out(dataset: Dataset, target: Target, own: Summary) -> Dataset:
+    counts, summaries = count(dataset, dataset.held_out, {"target": target.name})
     require(
-        target.regression or np.isin(held_out.levels.bounds, target.coding.lows).all(),
+        any(each.n_labelled for each in counts),
+        f"The validation data has no value of the target {target.name!r}; check where and missing.",
+    )
+    classes, held_out = (_view(dataset, target.name, each).histogram.bounds for each in (own, summaries["target"]))
+    require(
+        target.regression or np.isin(held_out, classes).all(),
         f"The validation data has a class of {target.name!r} that the data lacks; remove those rows.",
     )
+    return replace(dataset, held_out=placed(dataset, dataset.held_out, [each.strata(target) for each in counts]))
 
 
-def survey(
-    runner: Runner, plan: Plan, blocks: Sequence[Block], held_out: Sequence[Block], options: Options
-) -> tuple[Plan, list[Block], list[Block]]:
-    """Complete the plan, and place the blocks of the data and of the validation dataset."""
-    roles = (
-        {role: name for role, name in options.roles.items() if role in ROLE_NEEDS} if options.target is not None else {}
+def _time_ranges(blocks: Sequence[Block], counts: Sequence[SpanCount]) -> dict[str, SpanCount]:
+    """By the name of each file that has rows."""
+    by_file: dict[str, list[SpanCount]] = {}
+    for span, own in zip((span for block in blocks for span in block.spans), counts):
+        if own.n_rows:
+            by_file.setdefault(span.file.fragment.name, []).append(own)
+    return {name: SpanCount.total(own) for name, own in by_file.items()}
+
+
+def _with_periods(dataset: Dataset, name: str, times: Summary, files: dict[str, SpanCount]) -> tuple[Dataset, Folds]:
+    """Past `exact_rows`, periods end where files do, so that a cached file keeps its states when they move."""
+    whole_files = dataset.n_rows > dataset.options.exact_rows and all(own.times for own in files.values())
+    ranges = [(own.times[0], own.times[1], own.n_rows) for own in files.values()] if whole_files else []
+    histogram = _in_units(_view(dataset, name, times).histogram, dataset.context.weights)
+    chosen = folds.time_folds(name, histogram, int(dataset.options.cv) + 1, ranges)
+    if dataset.files is None or chosen.coding is None:
+        return dataset, chosen
+    blocks = []
+    for block in dataset.blocks:
+        [span] = block.spans
+        periods = set(chosen.coding.of_keys(np.array(files[span.file.fragment.name].times, np.int64)).tolist())
+        file = replace(span.file, period=periods.pop() if len(periods) == 1 else None)
+        blocks.append(replace(block, spans=(span._replace(file=file),)))
+    return replace(dataset, blocks=blocks), chosen
+
+
+def with_target(dataset: Dataset, target: Target) -> Dataset:
+    setting = replace(
+        dataset.context.setting, n_labels=target.n_labels, regression=target.regression, unscored=target.unscored
     )
-    counts, summaries = _count(runner, plan, blocks, roles)
-    n_rows = sum(count.n_rows for count in counts)
-    require(n_rows, NO_MATCH)
-    seed = options.random_state
-    n_paired = min(n_rows, options.max_rows, PAIRED_ROWS)
-    setting = Setting(glimpsed=spread_sample(n_rows, GLIMPSE_ROWS, seed), n_rows=n_rows, n_paired=n_paired, seed=seed)
-    if options.target is None:
-        return replace(plan, setting=setting), _placed(blocks, counts, None), []
+    if setting.weighted:
+        setting = replace(
+            setting, label_weights=np.where(target.counts > 0, target.weights / np.maximum(target.counts, 1), 1)
+        )
+    return replace(dataset, context=replace(dataset.context, target=target, setting=setting))
 
-    target = describe_target(options.target, plan.catalog.fields[options.target], summaries["target"], options)
-    placed = _placed(blocks, counts, target)
-    if held_out:
-        held_counts, held = _count(runner, plan, held_out, {"target": target.name})
-        _check_held_out(target, held["target"])
-        held_out = _placed(held_out, held_counts, target)
-    setting = replace(setting, n_labels=target.n_labels, regression=target.regression, unscored=target.unscored)
-    plan = replace(plan, target=target, setting=setting)
+
+def with_folds(dataset: Dataset, chosen: Folds) -> Dataset:
+    setting = replace(dataset.context.setting, splits=chosen.splits)
+    return replace(dataset, context=replace(dataset.context, folds=chosen, setting=setting))
+
+
+def survey_reads(dataset: Dataset) -> list[Read]:
+    """For a dataset that is not surveyed yet."""
+    options = dataset.options
+    reads = counting_reads(dataset, dataset.blocks, _roles(options))
+    if options.target is not None and dataset.held_out:
+        reads += counting_reads(dataset, dataset.held_out, {"target": options.target})
+    if options.target is not None and options.groups is not None:
+        reads += _groups_scan(dataset, options.groups).reads()
+    return reads
+
+
+def survey(dataset: Dataset) -> Dataset:
+    """The dataset with its context complete, and with only the rows that count."""
+    options, stored = dataset.options, dataset.blocks
+    dataset = replace(dataset, surveyed=bool(counting_reads(dataset, stored, _roles(options))))
+    counts, summaries = count(dataset, stored, _roles(options))
+    n_rows = sum(each.n_rows for each in counts)
+    require(
+        n_rows, NO_MATCH if options.where else f"Every weight in {options.weights!r} is zero; give some rows weight."
+    )
+    if options.weights is not None:
+        dataset = _with_weights(dataset, options.weights, summaries["weights"])
+    target = None if options.target is None else _target(dataset, options.target, summaries, n_rows)
+    dataset = replace(dataset, blocks=placed(dataset, stored, [each.strata(target) for each in counts]))
+    if target is None:
+        return replace(dataset, held_out=[])
+    dataset = replace(with_target(dataset, target), warnings=(*dataset.warnings, *target.warnings))
     if options.groups is not None:
-        summaries["groups"] = _survey_groups(runner, plan, placed, options.groups)
-        setting = _with_groups(setting, summaries["groups"])
-    folds = choose_folds(options, {role: summary.levels for role, summary in summaries.items() if summary.levels})
-    return replace(plan, folds=folds, setting=replace(setting, splits=folds.splits)), placed, list(held_out)
+        dataset, groups = _with_groups(dataset, options.groups)
+    if dataset.held_out:
+        dataset = _with_held_out(dataset, target, summaries["target"])
+        chosen = Folds(Splits.validation(), "validation")
+    elif isinstance(options.cv, str):
+        chosen = folds.given_folds(options.cv, _view(dataset, options.cv, summaries["cv"]).histogram)
+    elif options.time is not None:
+        dataset, chosen = _with_periods(dataset, options.time, summaries["time"], _time_ranges(stored, counts))
+    elif options.groups is not None:
+        chosen = folds.group_folds(options.groups, groups, options.cv, options.random_state)
+    else:
+        chosen = Folds(Splits.folds(options.cv), "stratified")
+    return with_folds(dataset, chosen)

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..data.access import Readers
-from ..data.context import Plan
+from ..data.blocks import Block
+from ..data.context import RowContext
 from ..data.failures import writing
 from ..data.places import Place
-from ..data.reading import Block
 from ..data.signing import signed_writer
 from ..data.sources.files import open_for_writing
-from .dataset import Study
+from .dataset import Dataset, Read
 from .executor.sizing import shared_out
 
 
@@ -49,8 +49,8 @@ def _without_views(stored: pa.DataType) -> pa.DataType:
     return stored
 
 
-def _write(plan: Plan, blocks: Sequence[Block], names: Sequence[str], file: Place, readers: Readers) -> None:
-    reader, fields = plan.reader(), plan.catalog.fields
+def _write(context: RowContext, blocks: Sequence[Block], names: Sequence[str], file: Place, readers: Readers) -> None:
+    reader, fields = context.reader(), context.catalog.fields
     spelt = {name: words for name in names if (words := fields[name].spelling)}
     schema = pa.schema([(name, pa.string() if name in spelt else fields[name].type) for name in names])
     # Trying a dictionary on floats, which seldom repeat, takes most of the time of writing them.
@@ -70,13 +70,13 @@ def _write(plan: Plan, blocks: Sequence[Block], names: Sequence[str], file: Plac
 
 
 def write_columns(
-    study: Study, names: Sequence[str], spelt: Sequence[str], folder: Place, readers: Readers
+    dataset: Dataset, names: Sequence[str], spelt: Sequence[str], folder: Place, readers: Readers
 ) -> list[str]:
     """Write the rows in order, each column in the type that it is stored in. Returns the files' names.
 
     A CSV's yes and no become booleans, except in the `spelt` columns.
     """
-    catalog = study.plan.catalog
+    catalog = dataset.context.catalog
     as_stored = {
         name: replace(
             field,
@@ -85,12 +85,13 @@ def write_columns(
         )
         for name, field in zip(names, map(catalog.fields.__getitem__, names))
     }
-    plan = replace(study.plan, catalog=replace(catalog, fields=catalog.fields | as_stored))
-    runs = shared_out(study.blocks, len(names), study.runner.threads, effort=4)
+    catalog = replace(catalog, fields=catalog.fields | as_stored)
+    dataset = replace(dataset, context=replace(dataset.context, catalog=catalog))
+    runs = shared_out(dataset.blocks, len(names), dataset.runner.threads, effort=4)
     files = list(map(part_name, range(len(runs))))
-    tasks = []
-    for run, file in zip(runs, files):
-        call = partial(_write, names=names, file=folder / file, readers=readers)
-        tasks += study.runner.reads(call, plan, [run], names, cached_in=None)
-    study.runner.run("Writing", tasks)
+    tasks = [
+        dataset.task(partial(_write, names=names, file=folder / file, readers=readers), Read(run, names), None)
+        for run, file in zip(runs, files)
+    ]
+    dataset.runner.run("Writing", tasks)
     return files

@@ -69,7 +69,7 @@ class Binned:
     bins: np.ndarray  # features × rows
     levels: dict[int, np.ndarray]
     y: np.ndarray
-    part: np.ndarray
+    fold: np.ndarray
 
     @staticmethod
     def of(sample: Sample) -> Binned:
@@ -79,7 +79,7 @@ class Binned:
                 levels[feature] = series.cat.codes.to_numpy(np.int32) + 1
             else:
                 bins[feature] = _bins(as_numbers(series))
-        return Binned(bins, levels, sample.y, sample.part)
+        return Binned(bins, levels, sample.y, sample.fold)
 
     def split(self, train: np.ndarray, tests: Sequence[np.ndarray], outcomes: np.ndarray) -> list[np.ndarray]:
         """The bins of the training rows and of each test set. `outcomes` are those of the training rows."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..stats.serialising import Serialisable
 from . import screening
 from .boosting import Binned, Trees, outcome_scores
 from .scoring import Scorer, auc_of
@@ -32,7 +33,7 @@ def sizes_from(n_features: int, smallest: int) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Path:
+class Path(Serialisable):
     """What one set of training rows gave. Its subsets follow the sizes; with `k`, two baselines of the last follow."""
 
     subsets: list[np.ndarray]

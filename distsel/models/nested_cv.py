@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..stats.sampling import deal_folds
+from ..stats.sampling import stratified_folds
 from .sample import Sample
 
 FOLDS = 5
@@ -52,25 +52,25 @@ def refolded(sample: Sample, method: str, regression: bool, seed: int) -> Sample
     stratum = (np.zeros(len(sample.y)) if regression else sample.y).astype(np.uint16)
 
     if method == "validation":  # its rows must not move the others
-        stratum = np.where(sample.part == 0, stratum + 1, 0).astype(np.uint16)
+        stratum = np.where(sample.fold == 0, stratum + 1, 0).astype(np.uint16)
 
-    def dealt(count: int) -> np.ndarray:  # with another seed than the folds, which it must cut across
-        return deal_folds(stratum, np.zeros(stratum.max() + 1, np.int64), np.bincount(stratum), count, seed + 1)
+    def assigned(count: int) -> np.ndarray:
+        return stratified_folds(stratum, count, seed)
 
     if method == "validation":
-        return replace(sample, part=np.where(sample.part == 0, dealt(FOLDS), FOLDS))
+        return replace(sample, fold=np.where(sample.fold == 0, assigned(FOLDS), FOLDS))
     n_folds = len(sample.splits.test)
     # One fold alone cannot choose a size, so two folds come in halves: parts 0 and 2, and parts 1 and 3.
-    folds = sample.part + 2 * (dealt(FOLDS + 1) % 2) if n_folds == 2 else sample.part % FOLDS
-    return replace(sample, part=np.where(sample.part < n_folds, folds, FOLDS))
+    folds = sample.fold + 2 * (assigned(FOLDS + 1) % 2) if n_folds == 2 else sample.fold % FOLDS
+    return replace(sample, fold=np.where(sample.fold < n_folds, folds, FOLDS))
 
 
 def nest(sample: Sample, method: str, regression: bool) -> NestedSplits | None:
     """None if there are too few parts in which the target varies."""
     counts = np.zeros((max(sample.splits.n_folds, FOLDS + 1), 1 if regression else sample.y.max() + 1), int)
-    np.add.at(counts, (sample.part, np.zeros_like(sample.part) if regression else sample.y), 1)
+    np.add.at(counts, (sample.fold, np.zeros_like(sample.fold) if regression else sample.y), 1)
     spare = sample.splits.n_folds - 1 if method == "time" else FOLDS
-    varied = [part for part, rows in enumerate(counts.sum(axis=1)) if rows and np.ptp(sample.y[sample.part == part])]
+    varied = [part for part, rows in enumerate(counts.sum(axis=1)) if rows and np.ptp(sample.y[sample.fold == part])]
     folds = [part for part in varied if part != spare]
     own = frozenset(np.flatnonzero(counts.any(axis=1)).tolist()) - (
         {spare} if method in ("time", "validation") else set()

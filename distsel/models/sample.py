@@ -9,13 +9,31 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..stats.findings import NAMED_LEVELS
 from ..stats.memory import cached_property
+from ..stats.metrics.descriptive import NAMED_LEVELS
 from ..stats.rows import Splits
 
 # raw: the user's own columns. filled: standardised numbers and 0/1 levels; gappy: the same with NaN left in,
 # and unscaled: the same with the numbers as they are.
 Form = Literal["raw", "filled", "gappy", "unscaled"]
+
+
+FEWEST_TO_SCORE = 50
+
+
+@dataclass(frozen=True)
+class SampleSize:
+    """Rare classes are lifted only for those who take the weights that undo it: for fitting, or only for scoring."""
+
+    n_rows: int
+    lifts: Literal["fitting", "scoring", ""] = ""
+    cell_bytes: int = 32  # as drawn, as numbers, and as copied for a fit
+
+    def floor(self, n_classes: int) -> int:
+        """The fewest rows to draw from a class that has them."""
+        if self.lifts == "fitting":
+            return max(self.n_rows // (5 * n_classes), 1)
+        return min(FEWEST_TO_SCORE, self.n_rows // n_classes) if self.lifts else 1
 
 
 @dataclass(frozen=True)
@@ -24,14 +42,18 @@ class Sample:
 
     frame: pd.DataFrame
     y: np.ndarray  # the label of a class, or the number
-    part: np.ndarray
+    fold: np.ndarray
     splits: Splits
+    weight: np.ndarray | None = None  # the user's, times what undoes the lifting of rare classes
+
+    def weights_of(self, rows: np.ndarray) -> np.ndarray | None:
+        return None if self.weight is None else self.weight[rows]
 
     def rows(self, split: int | None) -> tuple[np.ndarray, np.ndarray]:
         """A split's training and test rows. Without one, all rows but validation data train."""
         if split is None:
-            return np.flatnonzero(self.splits.own[self.part]), np.zeros(0, int)
-        return np.flatnonzero(self.splits.train[split][self.part]), np.flatnonzero(self.part == self.splits.test[split])
+            return np.flatnonzero(self.splits.own[self.fold]), np.zeros(0, int)
+        return np.flatnonzero(self.splits.train[split][self.fold]), np.flatnonzero(self.fold == self.splits.test[split])
 
 
 def as_numbers(series: pd.Series) -> np.ndarray:

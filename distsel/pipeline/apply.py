@@ -12,7 +12,8 @@ from ..data.failures import writing
 from ..data.inputs import Inputs
 from ..data.naming import match
 from ..data.places import Place, as_location
-from ..engine.dataset import Study, open_study
+from ..engine.dataset import Dataset
+from ..engine.opening import open_dataset
 from ..engine.write import write_columns
 from ..errors import UnknownNameError
 from ..options import Options
@@ -21,7 +22,7 @@ from ..results.publishing import publish
 from ..results.record import Record
 
 
-def _open(stack: contextlib.ExitStack, selection: Record, data: Any, more: Sequence[str], options: Options) -> Study:
+def _open(stack: contextlib.ExitStack, selection: Record, data: Any, more: Sequence[str], options: Options) -> Dataset:
     """Open the columns to write, with text typed as it was when selecting."""
     derived, saved = selection.derived, selection.facts["options"]
     needed = [*(derived[name].source if name in derived else name for name in selection.selected), *more]
@@ -29,6 +30,7 @@ def _open(stack: contextlib.ExitStack, selection: Record, data: Any, more: Seque
     options = replace(
         options,
         target=None,
+        weights=None,
         cache=None,
         exclude=(),
         csv=options.csv or saved["csv"],
@@ -38,14 +40,14 @@ def _open(stack: contextlib.ExitStack, selection: Record, data: Any, more: Seque
     )
     try:
         return stack.enter_context(
-            open_study(
+            open_dataset(
                 data, replace(options, columns=[*needed, *filter(None, [selection.target])]), known=selection.rules
             )
         )
     except UnknownNameError as error:  # data to predict on has no target
         if error.name != selection.target or error.name in needed:
             raise
-    return stack.enter_context(open_study(data, replace(options, columns=needed), known=selection.rules))
+    return stack.enter_context(open_dataset(data, replace(options, columns=needed), known=selection.rules))
 
 
 def write_selected(
@@ -56,12 +58,13 @@ def write_selected(
     with contextlib.ExitStack() as stack, writing(as_location(out, "out"), storage_options=options.storage_options):
         output = DatasetFolder(Place.of(out, options.storage_options), inputs, overwrite)
         output.check()
-        study = _open(stack, selection, data, passthrough, options)
-        known = list(study.source.fields)
-        for name, column in derived.items():
-            study.add(name, replace(column, source=match(column.source, known)))
+        dataset = _open(stack, selection, data, passthrough, options)
+        known = list(dataset.source.fields)
+        dataset = dataset.with_columns(
+            {name: replace(column, source=match(column.source, known)) for name, column in derived.items()}
+        )
         target = [
-            name for name in study.candidates if name.strip().casefold() == str(selection.target).strip().casefold()
+            name for name in dataset.candidates if name.strip().casefold() == str(selection.target).strip().casefold()
         ]
         stored = [
             name if name in derived else match(name, known)
@@ -70,9 +73,9 @@ def write_selected(
         names = list(dict.fromkeys([*stored[: len(selection.selected)], *target, *stored]))
 
         def write(draft: Place) -> list[str]:
-            parts = write_columns(study, names, names[len(selection.selected) :], draft, Readers.of_files(inputs))
+            parts = write_columns(dataset, names, names[len(selection.selected) :], draft, Readers.of_files(inputs))
             (draft / SUCCESS).write(b"")
             return [*parts, SUCCESS]
 
         publish(output, write, Readers.of_rows(inputs, output.folder.path))
-        return study.n_rows, names
+        return dataset.n_rows, names

@@ -1,4 +1,4 @@
-"""Which columns resemble each other on the glimpsed rows, for the report and for `diff`. Nothing is read for these."""
+"""Which columns resemble each other on the sampled rows, for the report and for `diff`. Nothing is read for these."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from ..engine.dataset import Study
 from ..results.record import strongest_first
-from ..stats.sampling import standard_ranks
+from ..stats.ranks import standard_ranks
 from ..steps.base import by_feature
+from .passes import Passes, describe
 
 MAPPED_COLUMNS = 32
 MOST_COMPARED = 2000
@@ -45,9 +45,9 @@ def _near_copies(ranks: Ranks, table: pd.DataFrame) -> pd.DataFrame:
     return by_feature(dropped, replaced_by=[kept[at] for at in best], r=closest.round(3))[np.abs(closest) > NEAR_COPY]
 
 
-def likeness_tables(study: Study, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+def association_tables(passes: Passes, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Among the numeric columns whose ranks some step asked for."""
-    known = study.known(study.numbers(table.index.tolist()), ["ranks"])
-    ranks = {name: column["_ranks"] for name, column in known.items() if column}
+    numbers = describe(passes.dataset, table.index.tolist()).numbers
+    ranks = passes.table(numbers).get("sampled_ranks", pd.Series()).dropna().to_dict()
     tables = {"Correlations": _correlations(ranks, table), "Near copies": _near_copies(ranks, table)} if ranks else {}
     return {name: each for name, each in tables.items() if len(each)}

@@ -9,7 +9,7 @@ from typing import Any
 from ..data.targets import Implied
 from ..models.scoring import scores_classes
 from ..options import Options
-from ..stats.ordering import METRICS
+from ..stats.metrics.registry import metrics
 from ..steps.base import Step
 
 
@@ -21,7 +21,8 @@ def _is_classifier(estimator: Any) -> bool:
 
 def _needs_classes(step: Step) -> bool:
     names = [getattr(step, "metric", None), *(getattr(step, "metrics", None) or ())]
-    if any("a number" not in METRICS[name].aims for name in names if name in METRICS):
+    known = metrics()
+    if any("a number" not in known[name].targets for name in names if name in known):
         return True
     return _is_classifier(getattr(step, "estimator", None)) or scores_classes(getattr(step, "scoring", None))
 

@@ -2,37 +2,40 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
 from .. import __version__
-from ..engine.dataset import Study, as_table
-from ..errors import few
+from ..engine.dataset import Dataset
+from ..errors import few, require
 from ..results.selection import Selection
 from ..steps.base import Outcome, Step
-from ..steps.scores import PROFILE, why_unsupported
-from .association import likeness_tables
+from .association import association_tables
+from .passes import Passes, describe, supported
+from .planner import plan
 from .recipes import Recipe
+from .tables import PROFILE, why_unsupported
 
 
-class _Ledger:
+class _Verdicts:
     """Every column's verdict so far."""
 
-    def __init__(self, study: Study) -> None:
-        self.study = study
+    def __init__(self, passes: Passes) -> None:
+        self._passes = passes
         self.verdicts: dict[str, dict[str, Any]] = {}
         self.scores: dict[str, dict[str, Any]] = {}
         self.details: dict[str, pd.DataFrame] = {}
         self.funnel: list[dict[str, Any]] = []
-        self.has_new_columns = True
         self.evidence: dict[str, Any] | None = None
-        self.admit(study.candidates)
+        self.admit(passes.dataset.candidates)
 
     def admit(self, names: Sequence[str]) -> None:
+        dataset = self._passes.dataset
         for name in names:
-            kind = self.study.kind(name)
+            kind = dataset.context.catalog.fields[name].kind
             self.verdicts[name] = {
                 "kind": kind,
                 "kept": True,
@@ -40,19 +43,18 @@ class _Ledger:
                 "reason": "no step dropped it",
                 "replaced_by": None,
             }
-            if name in self.study.options.keep:
+            if name in dataset.options.keep:
                 self.verdicts[name]["reason"] = "named in keep"
             elif kind == "unsupported":
-                self.verdicts[name].update(
-                    kept=False, dropped_by="Unsupported", reason=why_unsupported(self.study, name)
-                )
+                self.verdicts[name].update(kept=False, dropped_by="Unsupported", reason=why_unsupported(dataset, name))
 
     @property
     def in_play(self) -> list[str]:
-        return self.study.supported([name for name, verdict in self.verdicts.items() if verdict["kept"]])
+        return supported(self._passes.dataset, (name for name, verdict in self.verdicts.items() if verdict["kept"]))
 
-    def enter(self, step: Step, outcome: Outcome) -> None:
-        forced, before = set(self.study.options.keep), len(self.in_play)
+    def enter(self, step: Step, outcome: Outcome, n_rows: int) -> None:
+        forced = set(self._passes.dataset.options.keep)
+        before = len(self.in_play)
         for name in outcome.kept.keys() - forced:
             self.verdicts[name]["reason"] = outcome.kept[name]
         for name in outcome.dropped.keys() - forced:
@@ -64,9 +66,11 @@ class _Ledger:
         label = f"{step.name} {repeats + 1}" if repeats else step.name
         tables = {label: outcome.details, f"{label} curve": outcome.curve}
         self.details |= {key: table for key, table in tables.items() if table is not None}
-        self.has_new_columns = bool(outcome.added)
         if outcome.added:  # each goes after its source
-            order = dict.fromkeys(each for name in self.verdicts for each in (name, *outcome.added.get(name, ())))
+            by_source = defaultdict(list)
+            for name, column in outcome.added.items():
+                by_source[column.source].append(name)
+            order = dict.fromkeys(each for name in self.verdicts for each in (name, *by_source[name]))
             self.admit([name for name in order if name not in self.verdicts])
             self.verdicts = {name: self.verdicts[name] for name in order}
         self.funnel.append(
@@ -74,31 +78,33 @@ class _Ledger:
                 "step": step.name,
                 "before": before,
                 "after": len(self.in_play),
-                "n_rows": self.study.sampled_rows or outcome.n_rows or self.study.n_rows,
+                "n_rows": outcome.n_rows or n_rows,
             }
         )
         self.evidence = outcome.evidence or (None if outcome.dropped else self.evidence)
 
     def table(self) -> pd.DataFrame:
-        described = as_table(self.study.known(list(self.verdicts), ["counts", "moments", "distinct"]))
+        described = self._passes.table(list(self.verdicts))
         verdicts = pd.DataFrame(list(self.verdicts.values()), described.index, dtype=object).astype({"kept": bool})
         scores = {column: [values.get(name) for name in self.verdicts] for column, values in self.scores.items()}
         return pd.concat([verdicts, pd.DataFrame(scores, described.index), described.filter(PROFILE)], axis=1)
 
 
-def _warn_of_gaps(study: Study) -> int:
+def _warn_of_gaps(passes: Passes) -> int:
     """Say what was left out or taken as missing. Returns the number of infinities."""
-    counts = study.known(study.candidates, ["counts"])
-    infinite = {name: count for name, column in counts.items() if (count := column.get("n_infinite"))}
-    if total := sum(infinite.values()):
-        study.warn(f"Infinite values were taken as missing: {total:,} in {few(infinite)}.")
-    if (target := study.plan.target) and target.n_missing:
-        study.warn(f"Rows without a target were left out of the scores: {target.n_missing:,} of {study.n_rows:,}.")
+    dataset = passes.dataset
+    counts = passes.table(dataset.candidates).get("n_infinite", pd.Series())
+    infinite = counts[counts > 0]
+    if total := int(infinite.sum()):
+        passes.warn(f"Infinite values were taken as missing: {total:,} in {few(infinite.index)}.")
+    if (target := dataset.context.target) and target.n_missing:
+        passes.warn(f"Rows without a target were left out of the scores: {target.n_missing:,} of {dataset.n_rows:,}.")
     return total
 
 
-def _facts(study: Study, recipe: Recipe, ledger: _Ledger) -> dict[str, Any]:
-    target, options, source = study.plan.target, study.options, study.source
+def _facts(passes: Passes, recipe: Recipe, verdicts: _Verdicts) -> dict[str, Any]:
+    dataset = passes.dataset
+    target, source = dataset.context.target, dataset.source
     return {
         "distsel": __version__,
         "recipe": recipe.record(),
@@ -108,31 +114,41 @@ def _facts(study: Study, recipe: Recipe, ledger: _Ledger) -> dict[str, Any]:
             "assumed": source.assumed,
             "columns": [name for name in source.fields if name not in source.index_columns],
         },
-        "options": options.record(),
+        "options": dataset.options.record(),
         "target": target and target.name,
         "task": target and target.task,
         "positive": target and target.positive,
-        "n_rows": study.n_rows,
+        "n_rows": dataset.n_rows,
         "n_without_target": target.n_missing if target else 0,
-        "n_infinite": _warn_of_gaps(study),
-        "exact": study.exact,
-        "derived": {name: vars(column) for name, column in study.plan.catalog.derived.items()},
-        "steps": ledger.funnel,
-        "evidence": ledger.evidence,
+        "n_infinite": _warn_of_gaps(passes),
+        "exact": passes.exact,
+        "derived": {name: vars(column) for name, column in dataset.context.catalog.derived.items()},
+        "passes": passes.made,
+        "steps": verdicts.funnel,
+        "evidence": verdicts.evidence,
     }
 
 
-def run_recipe(study: Study, recipe: Recipe) -> Selection:
+def run_recipe(dataset: Dataset, recipe: Recipe) -> Selection:
+    passes = Passes(dataset)
+    verdicts = _Verdicts(passes)
+    data = describe(dataset, verdicts.in_play)
     for step in recipe.steps:
-        step.check(study)
-    ledger = _Ledger(study)
-    for index, step in enumerate(recipe.steps):
-        names, study.sampled_rows = ledger.in_play, 0
-        if ledger.has_new_columns:
-            study.prepare(
-                {name: {need for later in recipe.steps[index:] for need in later.needs(study, name)} for name in names}
-            )
-        ledger.enter(step, step.apply(study, names) if names else Outcome())
-    facts = _facts(study, recipe, ledger)
-    table = ledger.table()
-    return Selection(table, ledger.details | likeness_tables(study, table), study.warnings, facts, study.inputs)
+        step.check(data)
+    for before, step in plan(recipe.steps, data):
+        names = verdicts.in_play
+        if not names:
+            verdicts.enter(step, Outcome(), dataset.n_rows)
+            continue
+        for each in before:
+            passes.make(each, names)
+        answers = passes.answers(step.requests(describe(passes.dataset, names)), names)
+        outcome = step.decide(answers)
+        require(isinstance(outcome, Outcome), f"{step.name}.decide gave {outcome!r}; return a ds.Outcome.")
+        passes.add_columns(outcome.added)
+        verdicts.enter(step, outcome, answers.models.n_rows if answers.models else dataset.n_rows)
+    passes.report_rescans()
+    facts = _facts(passes, recipe, verdicts)
+    table = verdicts.table()
+    details = verdicts.details | association_tables(passes, table)
+    return Selection(table, details, passes.warnings, facts, dataset.inputs)

@@ -12,13 +12,12 @@ from typing import Any
 
 from ..data.failures import reading
 from ..errors import DistselError, require, unknown
-from ..steps import boosted, derive, filters, importance, lasso, linear, ranking, redundancy, searches, warnings
-from ..steps import scores as tables
+from ..steps import boosted, derive, filters, importance, lasso, linear, ranking, redundancy, scores, searches, warnings
 from ..steps.base import Step
 
 STEPS = {
     name: value
-    for module in (filters, redundancy, tables, ranking, linear, lasso, importance, searches, boosted, warnings, derive)
+    for module in (filters, redundancy, scores, ranking, linear, lasso, importance, searches, boosted, warnings, derive)
     for name, value in vars(module).items()
     if isinstance(value, type) and issubclass(value, Step) and value is not Step and not name.startswith("_")
 }

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from .jit import kernel, order_key
 from .memory import cached_property, joined
 from .moments import Moments
 
@@ -61,3 +62,11 @@ class Column:
         values, valid = joined([part.values for part in parts]), joined([part.valid for part in parts])
         names = {key: name for part in parts for key, name in part.names.items()}
         return Column(values, valid, sum(part.n_infinite for part in parts), names)
+
+
+@kernel
+def order_keys(values: np.ndarray) -> np.ndarray:
+    keys = np.empty(len(values), np.int64)
+    for i in range(len(values)):
+        keys[i] = order_key(values[i])
+    return keys

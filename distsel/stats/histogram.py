@@ -9,7 +9,8 @@ or a long tail would crowd the small ones into one bin. On hashes, bins are hash
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +18,8 @@ from .column import Column
 from .jit import GOLDEN, kernel, order_key
 from .memory import blank
 from .rows import Rows
-
-FINE_BINS = 4096
+from .serialising import Serialisable
+from .setting import FINE_BINS
 
 
 @kernel
@@ -59,14 +60,26 @@ def _assign(
 
 @kernel
 def _tally(
-    slots: np.ndarray, part: np.ndarray, label: np.ndarray, y: np.ndarray, counts: np.ndarray, sums: np.ndarray
+    slots: np.ndarray,
+    fold: np.ndarray,
+    label: np.ndarray,
+    y: np.ndarray,
+    weight: Any,
+    counts: np.ndarray,
+    sums: np.ndarray,
+    squares: np.ndarray,
 ) -> None:
     """y must be 0 in rows without a target, and empty if its sums are not wanted."""
     for i in range(len(slots)):
-        counts[slots[i], part[i], label[i]] += 1
+        if weight is None:
+            counts[slots[i], fold[i], label[i]] += 1
+        else:
+            counts[slots[i], fold[i], label[i]] += weight[i]
+            squares[slots[i], fold[i], label[i]] += weight[i] * weight[i]
     for i in range(len(y)):
-        sums[slots[i], part[i], 0] += y[i]
-        sums[slots[i], part[i], 1] += y[i] * y[i]
+        weighted = y[i] if weight is None else y[i] * weight[i]
+        sums[slots[i], fold[i], 0] += weighted
+        sums[slots[i], fold[i], 1] += weighted * y[i]
 
 
 @dataclass(frozen=True)
@@ -122,55 +135,118 @@ def _smallest_shift(keys: np.ndarray, limit: int, least: int, integers: bool) ->
     return max(int(np.partition(differences, -limit)[-limit]).bit_length(), least, 1)
 
 
+@kernel
+def _add_rows(totals: np.ndarray, places: np.ndarray, rows: np.ndarray) -> None:
+    for i in range(len(places)):
+        for cell in range(rows.shape[1]):
+            totals[places[i], cell] += rows[i, cell]
+
+
+def _pooled(tables: Sequence[np.ndarray], places: np.ndarray, n_rows: int) -> np.ndarray:
+    """Add each row of the tables, taken in turn, to the row at its place."""
+    totals = np.zeros((n_rows, *tables[0].shape[1:]), tables[0].dtype)
+    if totals.size:
+        _add_rows(totals.reshape(n_rows, -1), places, np.concatenate(tables).reshape(len(places), -1))
+    return totals
+
+
 @dataclass(frozen=True)
-class Histogram:
-    """Row 0 of `counts` and `sums` is for missing values; the rest follow `bounds`, in order of value."""
+class Histogram(Serialisable):
+    """Row 0 of each table is for missing values; the rest follow `bounds`, in order of value."""
 
     bounds: np.ndarray
     shift: int
     integers: bool
     limit: int
-    counts: np.ndarray  # bins × parts × labels, the last label being "no target"
-    sums: np.ndarray  # bins × parts × (y, y²), or with an empty last axis
+    counts: np.ndarray  # rows or their weights: bins × folds × labels, the last label being "no target"
+    sums: np.ndarray  # bins × folds × (y, y²), or with an empty last axis
+    squares: np.ndarray  # of the weights, as `counts`; without weights, the last axis is empty
 
     @staticmethod
     def build(slots: Slots, rows: Rows, limit: int, with_sums: bool = False) -> Histogram:
-        counts = np.zeros((len(slots.bounds) + 1, rows.n_folds, rows.n_labels + 1), np.int64)
-        sums = np.zeros((*counts.shape[:2], 2 * with_sums))
-        _tally(slots.of_row, rows.part, rows.label, rows.y if with_sums else rows.y[:0], counts, sums)
-        return Histogram(slots.bounds, slots.shift, slots.integers, limit, counts, sums)._tidied()
+        weighted = rows.weight is not None
+        shape = len(slots.bounds) + 1, rows.n_folds
+        counts = np.zeros((*shape, rows.n_labels + 1), float if weighted else np.int64)
+        sums = np.zeros((*shape, 2 * with_sums))
+        squares = np.zeros((*shape, (rows.n_labels + 1) * weighted))
+        y = rows.y if with_sums else rows.y[:0]
+        _tally(slots.of_row, rows.fold, rows.label, y, rows.weight, counts, sums, squares)
+        return Histogram.merge_all([Histogram(slots.bounds, slots.shift, slots.integers, limit, counts, sums, squares)])
 
     @staticmethod
-    def exact(runs: Sequence[tuple[Column, Rows]], with_sums: bool) -> Histogram | None:
+    def exact(chunks: Sequence[tuple[Column, Rows]], with_sums: bool) -> Histogram | None:
         """A bin for each value of a column, or None as soon as there prove to be so many that sorting is quicker."""
-        total, most = None, min(max(sum(len(rows) for _, rows in runs) // 256, 2), FINE_BINS)
-        for column, rows in runs:
+        most = min(max(sum(len(rows) for _, rows in chunks) // 256, 2), FINE_BINS)
+        histograms = []
+        for column, rows in chunks:
             slots, complete = Slots.attempt(column, most, 0)
-            levels = Histogram.build(slots, rows.in_one_fold, FINE_BINS, with_sums) if complete else None
-            if levels is None or (total := total.merge(levels) if total else levels).shift:
+            if not complete:
                 return None
-        return total
+            histograms.append(Histogram.build(slots, rows.in_one_fold, FINE_BINS, with_sums))
+        total = Histogram.merge_all(histograms) if len(histograms) > 1 else histograms[0]
+        return None if total.shift else total
 
-    def merge(self, other: Histogram) -> Histogram:
-        counts, sums = (
-            np.concatenate([mine[:1] + theirs[:1], mine[1:], theirs[1:]])
-            for mine, theirs in ((self.counts, other.counts), (self.sums, other.sums))
+    @staticmethod
+    def merge_all(histograms: Sequence[Histogram]) -> Histogram:
+        """With the bins in order, each once, and no more of them than the limit."""
+        first = histograms[0]
+        bounds = np.concatenate([each.bounds for each in histograms])
+        order = np.argsort(bounds[:, 0], kind="stable")
+        low, high = bounds.take(order, axis=0).T
+        shift = _smallest_shift(low, first.limit, max(each.shift for each in histograms), first.integers)
+        keys = _binned_keys(low, first.integers and shift > 0) >> shift
+        opens = np.append(True, keys[1:] != keys[:-1])[: len(low)]
+        starts = np.flatnonzero(opens)
+        places = np.empty(len(low), np.int64)
+        places[order] = np.cumsum(opens)
+        # each histogram's row for missing values goes to row 0
+        places = np.insert(places, np.cumsum([0, *(len(each.bounds) for each in histograms[:-1])]), 0)
+        return replace(
+            first,
+            bounds=np.column_stack([low[starts], np.maximum.reduceat(high, starts)]),
+            shift=shift,
+            counts=_pooled([each.counts for each in histograms], places, len(starts) + 1),
+            sums=_pooled([each.sums for each in histograms], places, len(starts) + 1),
+            squares=_pooled([each.squares for each in histograms], places, len(starts) + 1),
         )
-        bounds = np.concatenate([self.bounds, other.bounds])
-        return Histogram(bounds, max(self.shift, other.shift), self.integers, self.limit, counts, sums)._tidied()
 
-    def _tidied(self) -> Histogram:
-        """With its bins in order, each once, and no more of them than the limit."""
-        order = np.argsort(self.bounds[:, 0], kind="stable")
-        low, high = self.bounds.take(order, axis=0).T
-        shift = _smallest_shift(low, self.limit, self.shift, self.integers)
-        places = _binned_keys(low, self.integers and shift > 0) >> shift
-        starts = np.flatnonzero(np.append(True, places[1:] != places[:-1]))[: len(low)]
-        counts, sums = (each.take(np.append(0, order + 1), axis=0) for each in (self.counts, self.sums))
-        if len(starts) < len(low):
-            low, high = low[starts], np.maximum.reduceat(high, starts)
-            counts, sums = (np.add.reduceat(each, np.append(0, starts + 1)) for each in (counts, sums))
-        return Histogram(np.column_stack([low, high]), shift, self.integers, self.limit, counts, sums)
+    def parts(self) -> list[Any]:
+        """Bounds would be most of the bytes. A mixed bin needs only its place, and neighbours' places differ little."""
+        places = self.bounds[:, 0] >> self._dropped_bits
+        own = self.bounds[~self.mixed, 0] - (places[~self.mixed] << self._dropped_bits)
+        steps = np.diff(places)
+        return [
+            places[:1],
+            steps,
+            self.mixed,
+            own,
+            self.shift,
+            self.integers,
+            self.limit,
+            self.counts,
+            self.sums,
+            self.squares,
+        ]
+
+    @classmethod
+    def from_parts(cls, parts: list[Any]) -> Histogram:
+        first, steps, mixed, own, *others = parts
+        histogram = Histogram(np.empty((len(mixed), 2), np.int64), *others)
+        low = np.cumsum(np.concatenate([first, steps])) << histogram._dropped_bits
+        low[~mixed] += own
+        histogram.bounds[:, 0] = low
+        histogram.bounds[:, 1] = low + mixed
+        return histogram
+
+    @property
+    def _dropped_bits(self) -> int:
+        """None for integers, whose bins are not their keys' first bits."""
+        return 0 if self.integers else self.shift
+
+    @property
+    def floors(self) -> np.ndarray:
+        """The order key at which each bin starts, however its rows were merged or stored."""
+        return self.bounds[:, 0] >> self._dropped_bits << self._dropped_bits
 
     @property
     def mixed(self) -> np.ndarray:
@@ -179,31 +255,15 @@ class Histogram:
 
     @property
     def sizes(self) -> np.ndarray:
-        """The rows in each bin."""
+        """The rows in each bin, or their weight."""
         return self.counts[1:].sum(axis=(1, 2))
 
     def quantile_codes(self, count: int) -> np.ndarray:
         """For each bin, which of up to `count` equal shares of the rows holds its middle row."""
-        sizes = self.sizes
-        if len(sizes) <= count:
-            return np.arange(len(sizes))
-        return np.unique((np.cumsum(sizes) - sizes / 2) * count // sizes.sum(), return_inverse=True)[1]
+        return quantile_codes(self.sizes, count)
 
 
-@dataclass(frozen=True)
-class Coding:
-    """Gives each value the code of its bin: a class, a quantile, a fold or a group."""
-
-    lows: np.ndarray
-    codes: np.ndarray  # the code for missing values, then one for each bin
-
-    @staticmethod
-    def of(levels: Histogram, codes: np.ndarray, missing: int) -> Coding:
-        return Coding(levels.bounds[:, 0], np.append(missing, codes).astype(np.uint16))
-
-    def of_keys(self, keys: np.ndarray) -> np.ndarray:
-        return self.codes[np.maximum(np.searchsorted(self.lows, keys, side="right"), 1)]
-
-    def __call__(self, column: Column) -> np.ndarray:
-        slots = Slots.fitting(column, FINE_BINS)  # some of the rows have finer bins, which nest in those of all rows
-        return np.append(self.codes[0], self.of_keys(slots.bounds[:, 0])).take(slots.of_row)
+def quantile_codes(sizes: np.ndarray, count: int) -> np.ndarray:
+    if len(sizes) <= count:
+        return np.arange(len(sizes))
+    return np.unique((np.cumsum(sizes) - sizes / 2) * count // sizes.sum(), return_inverse=True)[1]

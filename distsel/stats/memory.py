@@ -1,4 +1,4 @@
-"""Buffers and remembered values, made cheap enough for the hot paths."""
+"""Buffers and cached properties, made cheap enough for the hot paths."""
 
 from __future__ import annotations
 

@@ -54,16 +54,46 @@ class Moments(NamedTuple):
     low: int
     high: int
     nearest: int
+    weight: float  # n, without weights
 
     @staticmethod
     def build(values: np.ndarray, valid: np.ndarray) -> Moments:
-        return Moments(*_scan(values, valid))
+        n, *others = _scan(values, valid)
+        return Moments._make([n, *others, n])
 
     def merge(self, other: Moments) -> Moments:
         if not self.n or not other.n:
             return self if self.n else other
-        n = self.n + other.n
+        weight = self.weight + other.weight
+        share = other.weight / weight
         step = (other.origin - self.origin) + (other.mean - self.mean)
-        squares = self.squares + other.squares + step * step * (self.n * other.n / n)
-        extremes = min(self.low, other.low), max(self.high, other.high), min(self.nearest, other.nearest)
-        return Moments(n, self.origin, self.mean + step * (other.n / n), squares, *extremes)
+        return Moments(
+            n=self.n + other.n,
+            origin=self.origin,
+            mean=self.mean + step * share,
+            squares=self.squares + other.squares + step * step * self.weight * share,
+            low=min(self.low, other.low),
+            high=max(self.high, other.high),
+            nearest=min(self.nearest, other.nearest),
+            weight=weight,
+        )
+
+
+@kernel
+def _weighted_sums(values: np.ndarray, valid: np.ndarray, weight: np.ndarray, origin: float) -> tuple[float, ...]:
+    total = first = second = 0.0
+    for i in range(len(values)):
+        distance = offset(values[i], origin)
+        distance = distance if valid[i] else 0.0
+        total += weight[i] if valid[i] else 0.0
+        first += weight[i] * distance
+        second += weight[i] * distance * distance
+    return total, first, second
+
+
+def weighted_moments(plain: Moments, values: np.ndarray, valid: np.ndarray, weight: np.ndarray) -> Moments:
+    """`plain` is the same column's moments without weights, whose range and origin hold with them too."""
+    if not plain.n:
+        return plain
+    total, first, second = _weighted_sums(values, valid, weight, plain.origin)
+    return plain._replace(weight=total, mean=first / total, squares=second - first * first / total)

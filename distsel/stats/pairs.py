@@ -10,6 +10,7 @@ import numpy as np
 from .column import Column
 from .jit import brief_kernel, kernel, offset, scalar
 from .rows import STRETCH, Cells
+from .serialising import Serialisable
 
 ROUNDING = 1e-13  # a share of a sum of squares that rounding alone can produce
 N, ORIGIN_X, ORIGIN_Y, X, Y, XX, YY, XY = range(8)  # the planes of PairMoments
@@ -22,7 +23,13 @@ def share(part: Any, whole: Any) -> Any:
 
 @kernel
 def _sums_by_cell(
-    values: np.ndarray, valid: np.ndarray, order: np.ndarray, ends: np.ndarray, y: np.ndarray, sums: np.ndarray
+    values: np.ndarray,
+    valid: np.ndarray,
+    order: np.ndarray,
+    ends: np.ndarray,
+    y: np.ndarray,
+    weight: Any,
+    sums: np.ndarray,
 ) -> None:
     """Add n, x, xx, y, yy and xy to each cell, about its first value. y's sums in gaps go to the cell's other half."""
     start = np.uint64(0)
@@ -35,20 +42,29 @@ def _sums_by_cell(
             if flags[i]:
                 cell[ORIGIN_X, 0] = grouped[i]
                 break
-        origin, n, x, xx, xy, y_in, yy_in, y_out, yy_out = cell[ORIGIN_X, 0], 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        origin, n, x, xx, xy, y_in, yy_in, y_out, yy_out = cell[ORIGIN_X, 0], 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        absent = 0.0
         for i in range(stop - start):
             distance = offset(grouped[i], origin)
             distance = distance if flags[i] else 0.0
-            n, x, xx = n + flags[i], x + distance, xx + distance * distance
+            own = 1.0 if weight is None else weight[start + i]
+            n += own if flags[i] else 0.0
+            absent += 0.0 if flags[i] else own
+            x += own * distance
+            xx += own * distance * distance
         for i in range(stop - start if len(y) else np.uint64(0)):
             distance, target = offset(grouped[i], origin), y[start + i]
             distance, inside = (distance, target) if flags[i] else (0.0, 0.0)
             outside = target - inside
-            xy, y_in, y_out = xy + distance * inside, y_in + inside, y_out + outside
-            yy_in, yy_out = yy_in + inside * inside, yy_out + outside * outside
-        for plane, total in enumerate((np.float64(n), 0.0, 0.0, x, y_in, xx, yy_in, xy)):
+            own = 1.0 if weight is None else weight[start + i]
+            xy += own * distance * inside
+            y_in += own * inside
+            y_out += own * outside
+            yy_in += own * inside * inside
+            yy_out += own * outside * outside
+        for plane, total in enumerate((n, 0.0, 0.0, x, y_in, xx, yy_in, xy)):
             cell[plane, 0] += total
-        cell[N, 1] += np.float64(stop - start) - n
+        cell[N, 1] += absent
         cell[Y, 1] += y_out
         cell[YY, 1] += yy_out
         start = stop
@@ -58,7 +74,8 @@ def _sums_by_cell(
 def _centre(planes: np.ndarray) -> None:
     """Turn sums into means, and sums of products into centred ones."""
     for at in range(planes.shape[1]):
-        n, x, y = max(planes[N, at], 1.0), planes[X, at], planes[Y, at]
+        n = planes[N, at] or 1.0
+        x, y = planes[X, at], planes[Y, at]
         planes[X, at], planes[Y, at] = x / n, y / n
         planes[XY, at] -= x * planes[Y, at]
         for plane, spread in ((XX, planes[XX, at] - x * planes[X, at]), (YY, planes[YY, at] - y * planes[Y, at])):
@@ -94,8 +111,11 @@ def _plane(index: int) -> Any:
 
 
 @dataclass(frozen=True)
-class PairMoments:
-    """Centred moments of x and y over the rows that they share. Each plane is an array with a cell for each pair."""
+class PairMoments(Serialisable):
+    """Centred moments of x and y over the rows that they share. Each plane is an array with a cell for each pair.
+
+    With weights, `n` is their sum.
+    """
 
     planes: np.ndarray
 
@@ -117,7 +137,7 @@ class PairMoments:
     def by_cell(column: Column, cells: Cells) -> PairMoments:
         """Moments of shape (cells, 2): where the column is present, and where it is missing."""
         sums = PairMoments.empty(cells.count, 2).planes
-        _sums_by_cell(column.values, column.valid, cells.order, cells.ends, cells.y, sums)
+        _sums_by_cell(column.values, column.valid, cells.order, cells.ends, cells.y, cells.weight, sums)
         return PairMoments.from_sums(sums)
 
     def __getitem__(self, index: Any) -> PairMoments:

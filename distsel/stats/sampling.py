@@ -1,117 +1,78 @@
-"""Seeded folds and samples that depend on a row's position alone, never on how the rows are split."""
+"""Seeded folds and samples. Each follows from one file's own rows, so another file moves none of them."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import hashlib
+from typing import Any
 
 import numpy as np
 
-from .column import Column
-from .jit import GOLDEN, brief_kernel, kernel, mix
+from .jit import GOLDEN, kernel, mix, scalar
+
+
+def key_of(*facts: object) -> np.uint64:
+    """64 bits that stand for these facts, the same in every process."""
+    return np.frombuffer(hashlib.blake2b(repr(facts).encode(), digest_size=8).digest(), "<u8")[0]
+
+
+@scalar
+def _shuffled(index: Any, size: Any, bits: Any, key: Any) -> Any:
+    """A one-to-one scramble of `bits` bits, repeated until it lands below `size` (cycle walking)."""
+    mask = (np.uint64(1) << bits) - np.uint64(1)
+    half = bits >> np.uint64(1)
+    while True:
+        for turn in range(3):
+            index = ((index + (key >> np.uint64(8 * turn))) * GOLDEN) & mask
+            index ^= index >> half
+        if index < size:
+            return index
 
 
 @kernel
-def deal_folds(stratum: np.ndarray, ranks: np.ndarray, sizes: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Shuffle each stratum's rows and deal them round the folds, without holding the shuffle.
+def shuffle_places(stratum: np.ndarray, ranks: np.ndarray, sizes: np.ndarray, key: np.uint64) -> np.ndarray:
+    """Each row's place in a shuffle of its stratum, without holding the shuffle.
 
-    `sizes` counts each stratum's rows, and `ranks` those that precede these, and is moved on past them. A row's
-    place is a one-to-one scramble of its rank, repeated until it lands inside the stratum.
+    `sizes` counts each stratum's rows. `ranks` counts those that precede these, and is moved on past them.
     """
-    folds, salt = np.empty(len(stratum), np.uint16), mix(np.uint64(seed) + GOLDEN)
-    bits, dealt = np.empty(len(sizes), np.uint64), np.zeros(len(sizes) + 1, np.uint64)
+    places = np.empty(len(stratum), np.int64)
+    bits = np.empty(len(sizes), np.uint64)
     for each in range(len(sizes)):
-        bits[each], dealt[each + 1] = int(np.log2(max(sizes[each], 8))) + 1, dealt[each] + np.uint64(sizes[each])
+        bits[each] = int(np.log2(max(sizes[each], 8))) + 1
     for i in range(len(stratum)):
         own = stratum[i]
-        place, key = np.uint64(ranks[own]), mix(salt + np.uint64(own))
-        mask, half = (np.uint64(1) << bits[own]) - np.uint64(1), bits[own] >> np.uint64(1)
-        size = np.uint64(sizes[own])
-        if place >= size:
+        if ranks[own] >= sizes[own]:
             raise ValueError("The data changed while it was being read.")
+        places[i] = _shuffled(np.uint64(ranks[own]), np.uint64(sizes[own]), bits[own], mix(key + np.uint64(own)))
         ranks[own] += 1
-        while True:
-            for turn in range(3):
-                place = ((place + (key >> np.uint64(8 * turn))) * GOLDEN) & mask
-                place ^= place >> half
-            if place < size:
-                break
-        folds[i] = (place + dealt[own]) % np.uint64(count)
-    return folds
+    return places
 
 
-def spread_sample(population: int, size: int, seed: int | list[int]) -> np.ndarray:
-    """Sorted positions: one at random from each of `size` equal stretches."""
-    size = min(size, population)
-    edges = np.arange(size + 1) * population // max(size, 1)
-    return np.random.default_rng(seed).integers(edges[:-1], edges[1:])
+def draw_positions(n_rows: int, count: int, key: np.uint64) -> np.ndarray:
+    """The first `count` positions of a shuffle of the rows, so that a smaller sample lies within a larger."""
+    return shuffle_places(np.zeros(min(count, n_rows), np.uint16), np.zeros(1, np.int64), np.array([n_rows]), key)
 
 
-def within(positions: np.ndarray, start: int, length: int) -> np.ndarray:
-    """The sorted positions that fall in a run of rows, counted from its start."""
-    first, last = np.searchsorted(positions, (start, start + length))
-    return positions[first:last] - start
+def stratified_folds(stratum: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
+    """For rows that are all at hand: each stratum is shuffled, and assigned to the folds in turn."""
+    sizes = np.bincount(stratum)
+    places = shuffle_places(stratum, np.zeros_like(sizes), sizes, key_of("folds", seed))
+    return ((places + (np.cumsum(sizes) - sizes)[stratum]) % n_folds).astype(np.uint16)
 
 
-def group_folds(table: np.ndarray, count: int, seed: int) -> np.ndarray:
+def apportion(sizes: np.ndarray, total: Any) -> np.ndarray:
+    """Share `total` out along the first axis in proportion to the sizes, in whole rows that add up exactly."""
+    cumulative = np.cumsum(sizes, axis=0)
+    population = np.maximum(cumulative[-1], 1)
+    return np.diff(cumulative * np.minimum(total, population) // population, axis=0, prepend=0)
+
+
+def balanced_group_folds(table: np.ndarray, count: int, seed: int) -> np.ndarray:
     """A fold for each row of groups × labels: largest first, each to where its labels are scarcest."""
     shares = table / np.maximum(table.sum(axis=0), 1)
     shuffled = np.random.default_rng(seed).permutation(len(table))
-    filled, folds = np.zeros((count, table.shape[1])), np.zeros(len(table), np.int32)
+    filled = np.zeros((count, table.shape[1]))
+    folds = np.zeros(len(table), np.int32)
     for group in shuffled[np.argsort(-shares[shuffled].sum(axis=1), kind="stable")]:
         folds[group] = (filled @ shares[group] + 1e-9 * filled.sum(axis=1)).argmin()
         filled[folds[group]] += shares[group]
     return folds
-
-
-@dataclass(frozen=True)
-class Glimpse:
-    """A column's values at the sampled positions, in order; NaN where missing."""
-
-    values: np.ndarray
-
-    @staticmethod
-    def build(column: Column, positions: np.ndarray, start: int) -> Glimpse:
-        return Glimpse(column.take(within(positions, start, len(column))).as_floats())
-
-    @staticmethod
-    def with_target(column: Column, y: np.ndarray, positions: np.ndarray, start: int) -> Glimpse:
-        """Rows of a value and its target."""
-        rows = within(positions, start, len(column))
-        return Glimpse(np.column_stack([column.take(rows).as_floats(), y[rows]]))
-
-    def merge(self, other: Glimpse) -> Glimpse:
-        return Glimpse(np.concatenate([self.values, other.values]))
-
-
-@brief_kernel
-def _share_ranks(values: np.ndarray, order: np.ndarray, ranks: np.ndarray) -> None:
-    start = 0
-    for stop in range(1, len(order) + 1):
-        if stop == len(order) or values[order[stop]] != values[order[start]]:
-            for at in range(start, stop):
-                ranks[order[at]] = (start + stop) / 2 if values[order[at]] < np.inf else np.nan
-            start = stop
-
-
-def midranks(values: np.ndarray) -> np.ndarray:
-    """Ranks in which ties share their mean, and NaN stays NaN."""
-    values, ranks = np.fmin(values, np.inf, dtype=float), np.empty(len(values))  # a NaN would slow the sort
-    _share_ranks(values, values.argsort(), ranks)
-    return ranks
-
-
-def rank_correlation(a: np.ndarray, b: np.ndarray) -> float:
-    """Spearman's correlation on shared rows: 0 if only one side varies there, NaN if neither does."""
-    shared = ~(np.isnan(a) | np.isnan(b))
-    if shared.sum() < 3:
-        return np.nan
-    x, y = (midranks(side[shared]) - shared.sum() / 2 for side in (a, b))
-    if not (x.any() and y.any()):
-        return 0.0 if x.any() or y.any() else np.nan
-    return float(x @ y / np.sqrt((x @ x) * (y @ y)))
-
-
-def standard_ranks(ranks: np.ndarray) -> np.ndarray:
-    """Rows of ranks, centred and of unit length, with 0 in gaps: their products are close to rank correlations."""
-    centred = np.nan_to_num(ranks - (~np.isnan(ranks)).sum(axis=1, keepdims=True, dtype=np.float32) / 2)
-    return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-9)

@@ -70,7 +70,7 @@ class Tile:
         self._products, self._counts = np.zeros((left, right or left)), np.zeros((1, 1))
         self._sums = [np.zeros((2, 1, width)) for width in self._products.shape]  # by the other side's masks
 
-    def add(self, left: Sequence[Column], right: Sequence[Column]) -> None:
+    def add(self, left: Sequence[Column], right: Sequence[Column], weight: np.ndarray | None = None) -> None:
         symmetric = self._left is self._right
         self._left.meet(left)
         self._right.meet(right)
@@ -84,11 +84,27 @@ class Tile:
             length = min(step, len(left[0]) - start)
             x, x_masks = self._left.load(left, start, length)
             y, y_masks = (x, x_masks) if symmetric else self._right.load(right, start, length)
+            if weight is not None:
+                self._add_weighted(x, x_masks, y, y_masks, np.sqrt(weight[start : start + length]).astype(x.dtype))
+                continue
             self._products += x @ y.T  # NumPy calls syrk when both sides are one array
             self._counts += x_masks @ y_masks.T
             add_where_present(x, y_masks, self._sums[0])
             if not symmetric:
                 add_where_present(y, x_masks, self._sums[1])
+
+    def _add_weighted(
+        self, x: np.ndarray, x_masks: np.ndarray, y: np.ndarray, y_masks: np.ndarray, root: np.ndarray
+    ) -> None:
+        """With each row scaled by the root of its weight, every sum is a matrix product. Overwrites x and y."""
+        sides = [(x, y_masks)] if x is y else [(x, y_masks), (y, x_masks)]
+        for values, _ in sides:
+            values *= root
+        self._products += x @ y.T
+        self._counts += (x_masks * root) @ (y_masks * root).T
+        for (values, masks), sums in zip(sides, self._sums):
+            sums[0] += (masks * root) @ values.T
+            sums[1] += masks.astype(values.dtype, copy=False) @ np.square(values, out=values).T
 
     def moments(self) -> PairMoments:
         left, right, planes = self._left.mask_of, self._right.mask_of, PairMoments.empty(*self._products.shape).planes
@@ -112,12 +128,17 @@ def may_exceed(some: PairMoments, squares_x: np.ndarray, squares_y: np.ndarray, 
 
 
 def roughly_may_exceed(
-    left: Sequence[Column], right: Sequence[Column], squares_x: np.ndarray, squares_y: np.ndarray, threshold: float
+    left: Sequence[Column],
+    right: Sequence[Column],
+    weight: np.ndarray | None,
+    squares_x: np.ndarray,
+    squares_y: np.ndarray,
+    threshold: float,
 ) -> np.ndarray:
     """As `may_exceed`, from products in float32, which take half the time. What rounding could spoil stays open."""
     tile = Tile(len(left), None if right is left else len(right), np.float32)
     with np.errstate(over="ignore", invalid="ignore"):
-        tile.add(left, right)
+        tile.add(left, right, weight)
         some = tile.moments()
         still_open = may_exceed(some, squares_x, squares_y, max(threshold**2 - FLOAT32_SLACK, 0) ** 0.5)
         for spread, mean in ((some.xx, some.mean_x), (some.yy, some.mean_y)):

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from .column import Column
+from .column import Column, order_keys
 from .jit import kernel, order_key
 from .memory import blank, cached_property
 from .moments import Moments
@@ -98,7 +98,7 @@ def _largest_gap(cells: np.ndarray, counts: Any, bits: int, steps: np.ndarray) -
 
 
 @kernel
-def _fill_bins(cells: np.ndarray, counts: Any, bits: int, size: float, table: np.ndarray) -> int:
+def _fill_bins(cells: np.ndarray, counts: Any, bits: int, size: float, table: np.ndarray, stops: np.ndarray) -> int:
     """Close a bin once it holds `size` rows. Equal values stay together, and that many of them stand alone."""
     shift, mask = np.uint64(bits), np.uint64((1 << bits) - 1)
     start, n, used = 0, len(cells), 0
@@ -120,9 +120,78 @@ def _fill_bins(cells: np.ndarray, counts: Any, bits: int, size: float, table: np
         if last > start and tied >= size:
             stop = last
         for i in range(np.uint64(start), np.uint64(stop)):
-            table[used, i & np.uint64(LANES - 1), cells[i] & mask] += 1 if counts is None else np.int64(counts[i])
+            table[used, i & np.uint64(LANES - 1), cells[i] & mask] += 1 if counts is None else counts[i]
+        stops[used] = stop
         start, used = stop, used + 1
     return used
+
+
+@kernel
+def _pack_positions(keys: np.ndarray, valid: np.ndarray, base: int, dropped: int, bits: int, cells: np.ndarray) -> None:
+    for i in range(len(keys)):
+        packed = ((np.uint64(keys[i] - base) >> np.uint64(dropped)) << np.uint64(bits)) | np.uint64(i)
+        cells[i] = packed if valid[i] else ~np.uint64(0)
+
+
+@kernel
+def _unpack_rows(
+    cells: np.ndarray, ranks: np.ndarray, label: np.ndarray, weight: np.ndarray, bits: int, counts: np.ndarray
+) -> None:
+    """From rows' positions in `cells`, and their values' ranks, to cells with labels and to their weights."""
+    for i in range(len(cells)):
+        row = cells[i]
+        counts[i] = weight[row]
+        cells[i] = (ranks[i] << np.uint64(bits)) | np.uint64(label[row])
+
+
+@kernel
+def _sum_by_label(cells: np.ndarray, amounts: np.ndarray, bits: int, stops: np.ndarray, sums: np.ndarray) -> None:
+    """Into `sums[run, lane, label]`, for the runs of cells that end at `stops`."""
+    mask, start = np.uint64((1 << bits) - 1), 0
+    for run in range(len(stops)):
+        for i in range(np.uint64(start), np.uint64(stops[run])):
+            sums[run, i & np.uint64(LANES - 1), cells[i] & mask] += amounts[i]
+        start = stops[run]
+
+
+def _by_label(cells: np.ndarray, amounts: np.ndarray, bits: int, stops: np.ndarray, n_labels: int) -> np.ndarray:
+    sums = np.zeros((len(stops), LANES, n_labels))
+    _sum_by_label(cells, amounts, bits, stops, sums)
+    return sums.sum(axis=1)
+
+
+def _argsorted(column: Column) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the values in order, and a number for each that rises with the value.
+
+    A plain sort of as many of the value's bits as fit beside its position is several times quicker than argsort.
+    The few rows that then tie are put in order by all their bits.
+    """
+    moments = column.moments
+    bits = max(len(column).bit_length(), 16)  # which later leaves room for the label
+    dropped = max((moments.high - moments.low).bit_length() + bits - 64, 0)
+    keys = order_keys(column.values)
+    cells = blank(len(column), np.uint64)
+    _pack_positions(keys, column.valid, moments.low, dropped, bits, cells)
+    cells.sort()
+    cells = cells[: moments.n]
+    ranks = cells >> np.uint64(bits)
+    cells &= np.uint64((1 << bits) - 1)
+    ties = np.flatnonzero(ranks[1:] == ranks[:-1]) if dropped else np.zeros(0, int)
+    if len(ties) and (keys[cells[ties]] != keys[cells[ties + 1]]).any():
+        tied = np.zeros(len(cells), bool)
+        tied[ties] = tied[ties + 1] = True
+        cells[tied] = cells[tied][np.argsort(keys[cells[tied]], kind="stable")]
+        rises = np.ones(len(cells), np.uint64)
+        rises[ties + 1] = keys[cells[ties]] != keys[cells[ties + 1]]
+        ranks = np.cumsum(rises, out=rises)
+    return cells, ranks
+
+
+class Bins(NamedTuple):
+    """Bins × labels, with missing values in row 0."""
+
+    weights: np.ndarray  # without weights, the rows
+    squares: np.ndarray  # of the weights; without them, nothing
 
 
 @dataclass(frozen=True)
@@ -133,26 +202,45 @@ class ValueTable:
     """
 
     cells: np.ndarray
-    counts: np.ndarray | None  # the rows in each cell; None for one each
+    counts: np.ndarray | None  # the rows in each cell, or their weight; None for one each
     bits: int
     valued: np.ndarray  # rows with a value by label, the last label being "no target"
     missing: np.ndarray  # and rows without one
+    squares: np.ndarray | None = None  # of the weights in each cell
+    missing_squares: np.ndarray | None = None
 
     @staticmethod
-    def from_counts(counts: np.ndarray) -> ValueTable:
+    def from_counts(counts: np.ndarray, squares: np.ndarray | None = None) -> ValueTable:
         """From a table of values × labels whose row 0 is for missing values."""
         place, label = np.nonzero(counts[1:])
         bits = (counts.shape[1] - 1).bit_length()
-        return ValueTable(
+        table = ValueTable(
             (place << bits | label).view(np.uint64),
             counts[1:][place, label].astype(float),
             bits,
             counts[1:].sum(axis=0),
             counts[0],
         )
+        if squares is None or not squares.size:
+            return table
+        return replace(table, squares=squares[1:][place, label], missing_squares=squares[0])
+
+    @staticmethod
+    def _by_argsort(column: Column, rows: Rows, weight: np.ndarray) -> ValueTable:
+        """A weight does not fit beside a value, so each row's position is sorted in its place."""
+        n_labels = rows.n_labels + 1
+        cells, ranks = _argsorted(column)
+        counts = blank(len(cells), np.float64)
+        _unpack_rows(cells, ranks, rows.label, weight, rows.label_bits, counts)
+        [valued] = _by_label(cells, counts, rows.label_bits, np.array([len(cells)]), n_labels)
+        gaps = np.flatnonzero(~column.valid)
+        missing, squares = (np.bincount(rows.label[gaps], weight[gaps] ** power, n_labels) for power in (1, 2))
+        return ValueTable(cells, counts, rows.label_bits, valued, missing, counts * counts, squares)
 
     @staticmethod
     def by_sorting(pieces: Sequence[Column], rows: Rows) -> ValueTable:
+        if rows.weight is not None:
+            return ValueTable._by_argsort(Column.concat(pieces), rows, rows.weight)
         moments = functools.reduce(Moments.merge, (piece.moments for piece in pieces))
         # Floats leave most exponents unused. Closing the gap around zero frees bits for the label, with no loss.
         gap = max(moments.nearest - 1, 0)
@@ -175,10 +263,12 @@ class ValueTable:
     @staticmethod
     def around_commonest(runs: Sequence[tuple[Column, Rows]], rows: Rows) -> ValueTable | None:
         """Count the value that most rows hold, and sort only the others. None if there seems to be no such value."""
+        if len(rows) < FEW_ROWS or rows.weight is not None:
+            return None
         first = runs[0][0]
         seen = first.take(slice(None, None, len(first) // 64 + 1))
         common = np.sort(seen.values)[len(seen) // 2]
-        if len(rows) < FEW_ROWS or np.count_nonzero((seen.values == common) & seen.valid) < MOSTLY * len(seen):
+        if np.count_nonzero((seen.values == common) & seen.valid) < MOSTLY * len(seen):
             return None
         others = [np.flatnonzero((column.values != common) | ~column.valid) for column, _ in runs]
         if 2 * sum(map(len, others)) > len(rows):  # the first rows misled, and the copies below would be large
@@ -207,6 +297,8 @@ class ValueTable:
             self.bits,
             np.append(self.valued[:-1], 0),
             self.missing,
+            None if self.squares is None else self.squares[kept],
+            self.missing_squares,
         )
 
     @cached_property
@@ -220,6 +312,8 @@ class ValueTable:
             return 0
         if self.counts is None:
             return _longest_run(self.cells, self.bits)
+        if self.n_distinct == len(self.cells):
+            return self.counts.max()
         values = self.cells >> self.bits
         return np.add.reduceat(self.counts, np.append(0, np.flatnonzero(values[1:] != values[:-1]) + 1)).max()
 
@@ -244,12 +338,17 @@ class ValueTable:
         steps = np.array([-1 / self.present[0], 1 / self.present[1], 0.0])
         return min(_largest_gap(self.cells, self.counts, self.bits, steps), 1.0)
 
-    def bins(self) -> np.ndarray:
-        """Counts by tie-aware quantile bin and label, with missing values in row 0. Few values get a bin each."""
+    def bins(self, row_weight: float) -> Bins:
+        """Counts by tie-aware quantile bin and label. Few values get a bin each."""
         n = self.present.sum()
-        count = int(np.clip(round(np.cbrt(n)), 4, MOST_BINS))
+        count = int(np.clip(round(np.cbrt(n / row_weight)), 4, MOST_BINS))
         # the commonest value takes one bin however many rows it has, and the others share the rest
         size = 0.0 if self.n_distinct <= MOST_BINS else min(n / count, (n - self.top_count) / (count - 1))
-        table = np.zeros((2 * MOST_BINS + 4, LANES, len(self.missing)), np.int64)
-        used = _fill_bins(self.cells, self.counts, self.bits, size, table)
-        return np.vstack([self.missing, table[:used].sum(axis=1)])[:, :-1]
+        table = np.zeros((2 * MOST_BINS + 4, LANES, len(self.missing)), np.int64 if self.counts is None else float)
+        stops = np.zeros(len(table), np.int64)
+        used = _fill_bins(self.cells, self.counts, self.bits, size, table, stops)
+        weights = np.vstack([self.missing, table[:used].sum(axis=1)])[:, :-1].astype(float)
+        if self.squares is None or self.missing_squares is None:
+            return Bins(weights, weights[:, :0])
+        squares = _by_label(self.cells, self.squares, self.bits, stops[:used], len(self.missing))
+        return Bins(weights, np.vstack([self.missing_squares, squares])[:, :-1])

@@ -1,4 +1,4 @@
-"""What a step is. To add one, write a frozen dataclass that derives from `Step`."""
+"""What a step is."""
 
 from __future__ import annotations
 
@@ -9,41 +9,84 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..engine.dataset import Study
+from ..data.derived import Derived
 from ..errors import require
 from ..options import is_count
+from .answers import Answers, Description
+from .requests import Request
 
 
 class Drop(NamedTuple):
+    """Why a column goes, and which column, if any, says the same."""
+
     reason: str
     replaced_by: str | None = None
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """A step's verdicts. A column that it does not drop stays, and so does one that is named in `keep`.
+
+    Attributes
+    ----------
+    dropped : dict of str to Drop
+    kept : dict of str to str
+        Why a column stays, where the step has something to say.
+    scores : DataFrame, optional
+        Columns for the result's table, indexed by feature.
+    details, curve : DataFrame, optional
+        Saved in the result's `details`, under the step's name.
+    """
+
     dropped: dict[str, Drop] = field(default_factory=dict)
-    kept: dict[str, str] = field(default_factory=dict)  # why a column stays, where the step has something to say
-    scores: pd.DataFrame | None = None  # columns for the result's table
+    kept: dict[str, str] = field(default_factory=dict)
+    scores: pd.DataFrame | None = None
     details: pd.DataFrame | None = None
     curve: pd.DataFrame | None = None
-    added: dict[str, list[str]] = field(default_factory=dict)  # derived columns, by source
+    added: dict[str, Derived] = field(default_factory=dict)
     evidence: dict[str, Any] | None = None
     n_rows: int | None = None  # the rows that the step saw, if not all
 
 
 class Step:
+    """The base class of a step of a recipe: it requests statistics, and decides from the answers.
+
+    One reading serves the requests of all the steps, so a step never touches the data itself.
+
+    Examples
+    --------
+    >>> import dataclasses, distsel as ds, pandas as pd
+    >>> @dataclasses.dataclass(frozen=True)
+    ... class DropManyValued(ds.Step):
+    ...     most: int
+    ...
+    ...     def requests(self, data):
+    ...         return [ds.Statistics("distinct")]
+    ...
+    ...     def decide(self, answers):
+    ...         counts = answers.statistics["n_distinct"]
+    ...         return ds.Outcome({name: ds.Drop(f"{n} values") for name, n in counts.items() if n > self.most})
+    >>> frame = pd.DataFrame({"size": [1, 2, 3], "open": [0, 1, 1]})
+    >>> ds.select(frame, recipe=[DropManyValued(2)]).selected
+    ['open']
+    """
+
     @property
     def name(self) -> str:
         return type(self).__name__
 
-    def check(self, study: Study) -> None:
-        """Refuse, before any long work, a study that this step cannot judge."""
+    def check(self, data: Description) -> None:
+        """Refuse, before any long work, data that this step cannot judge."""
 
-    def needs(self, study: Study, name: str) -> Collection[str]:
-        """The statistics of this column that the step will ask for, so that one reading can serve all steps."""
+    def requests(self, data: Description) -> Sequence[Request]:
+        """What `decide` needs to know. It is asked more than once, as columns come and go."""
         return ()
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
+    def adds_columns(self, data: Description) -> bool:
+        """Whether its outcome may derive columns, which a further pass must then read."""
+        return False
+
+    def decide(self, answers: Answers) -> Outcome:
         """Judge the columns that are still in play."""
         raise NotImplementedError
 
@@ -69,9 +112,9 @@ def by_feature(names: Sequence[str], **columns: Any) -> pd.DataFrame:
     return pd.DataFrame(columns, pd.Index(names, name="feature", dtype=str))
 
 
-def best_k(study: Study, ranked: Sequence[str], names: Sequence[str], k: int) -> set[str]:
+def best_k(answers: Answers, ranked: Sequence[str], k: int) -> set[str]:
     """The columns that no step may drop, then the best of the others, up to `k` in all."""
-    forced = {name for name in names if name in study.options.keep}
+    forced = set(answers.keep).intersection(answers.names)
     return forced.union([name for name in ranked if name not in forced][: max(k - len(forced), 0)])
 
 

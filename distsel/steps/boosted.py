@@ -3,42 +3,44 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ..engine.dataset import Study
+from ..models.sample import SampleSize
 from ..models.scoring import Scorer
 from ..models.search import Curve, standard_error
 from ..stats.metrics.tails import corrected
+from .answers import Answers, Description
 from .base import Drop, Outcome, Step, best_k, by_feature
 from .diagnostics import diagnose
-from .learning import scorer_of
+from .learning import scorer_for, scorer_of
 from .ranking import KeepBest
+from .requests import Fits, Request, Statistics
 from .searches import curve_table
 
 if TYPE_CHECKING:
-    from ..engine.eliminations import Eliminations
     from ..models.elimination import Path
     from ..models.nested_cv import NestedSplits, Split
 
 FEWEST_ROWS = 30
 FEWEST_ROWS_FOR_NO_SIGNAL = 100
 SIGNAL_Z = 3.5
+SAMPLE_CELLS = 2 * 10**7
+FEWEST_SAMPLE_ROWS = 10_000
+CELL_BYTES = 16
 
 
 class _NestedSearch:
     """The eliminations of one run, and the choices that follow from them. A choice is a place in a path's subsets."""
 
-    def __init__(
-        self, study: Study, names: Sequence[str], k: int | None, runs: Eliminations, nested: NestedSplits
-    ) -> None:
+    def __init__(self, answers: Answers, names: Sequence[str], k: int | None, runs: Any, nested: NestedSplits) -> None:
         from ..models.elimination import sizes_from
 
-        self.study, self.names, self.k, self.runs, self.nested = study, names, k, runs, nested
+        self.answers, self.names, self.k, self.runs, self.nested = answers, names, k, runs, nested
         self.sizes = sizes_from(len(names), max(k or 1, len(runs.eliminator.forced)))
         self._given = {"features": np.arange(len(names)), "with_baselines": k is not None}
         inner = [split for outer in nested.outers for split in outer.inner]
@@ -76,12 +78,12 @@ class _NestedSearch:
         """Eliminate on every sampled row, from the columns that any fold or the scores on all rows favour."""
         size = self.sizes[min(self.choice, len(self.sizes) - 1)]
         roomy = max((at for at, each in enumerate(self.sizes) if each >= 1.5 * size), default=0)
-        log_p = self.study.statistics(self.names, ["dependence"])["dependence_log10_p"].fillna(0).to_numpy()
+        log_p = self.answers.statistics["dependence_log10_p"].fillna(0).to_numpy()
         favoured = [np.argsort(log_p, kind="stable")[:size]]
         for path in self.paths.values():
             favoured += [path.subsets[roomy], *path.subsets[len(self.sizes) :]]
         pool = np.unique(np.concatenate(favoured))
-        sampled = self.nested.counts.sum() < self.study.target.counts.sum()
+        sampled = self.nested.counts.sum() < self.answers.target.counts.sum()
         return self._given | {
             "train": self.nested.own,
             "features": pool,
@@ -96,11 +98,11 @@ class _NestedSearch:
         from ..models.elimination import chance_association
 
         tested = self.nested.counts[[split.test for split in self.nested.choosing]].sum(axis=0)
-        noise = chance_association(tested) * math.sqrt(self.study.plan.setting.inflation)
+        noise = chance_association(tested) * math.sqrt(self.answers.data.setting.design_effect)
         return bool(self.association().max() > SIGNAL_Z * noise)
 
     def has_signal(self) -> bool:
-        p_values = self.study.statistics(self.names, ["dependence"])["dependence_p"].to_numpy(float)
+        p_values = self.answers.statistics["dependence_p"].to_numpy(float)
         return self.beats_chance() or bool((corrected(p_values, "fdr_bh") < 0.005).any())
 
 
@@ -117,65 +119,70 @@ class BoostedTrees(Step):
     def __post_init__(self) -> None:
         self.require_count("k", optional=True)
 
-    def check(self, study: Study) -> None:
-        scorer_of(study)
+    def check(self, data: Description) -> None:
+        scorer_for(data)
 
-    def needs(self, study: Study, name: str) -> Collection[str]:
-        return ("dependence",)
+    def requests(self, data: Description) -> Sequence[Request]:
+        """Fewer rows as the table widens, since the first rounds cost rows times columns."""
+        n_rows = min(data.options.max_rows, max(FEWEST_SAMPLE_ROWS, SAMPLE_CELLS // max(len(data.names), 1)))
+        return [Statistics("dependence"), Fits(SampleSize(n_rows, "fitting", CELL_BYTES))]
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        from ..engine.eliminations import Eliminations
+    def decide(self, answers: Answers) -> Outcome:
+        names = answers.names
 
-        runs = Eliminations(study, names, scorer_of(study)) if study.target.counts.sum() >= FEWEST_ROWS else None
+        runs = (
+            answers.require_models().eliminations(scorer_of(answers))
+            if answers.target.counts.sum() >= FEWEST_ROWS
+            else None
+        )
         if runs is None or runs.overview.nested is None:
             rest = "the columns were ranked by their own scores" if self.k else "none was dropped on that ground"
-            study.warn(f"There are too few rows, or too few of a class, to compare sets of columns, so {rest}.")
-            return KeepBest("dependence", k=self.k).apply(study, names) if self.k else Outcome()
-        search = _NestedSearch(study, names, self.k, runs, runs.overview.nested)
+            answers.warn(f"There are too few rows, or too few of a class, to compare sets of columns, so {rest}.")
+            return KeepBest("dependence", k=self.k).decide(answers) if self.k else Outcome()
+        search = _NestedSearch(answers, names, self.k, runs, runs.overview.nested)
         (judged, final), signal = search.conclude(), search.has_signal()
         details = _details(search, final)
         if signal:
-            diagnose(study, search.runs, search.nested, details, search.sizes, search.association())
-        as_classes = self._as_classes(study, names) if study.target.may_be_classes else None
+            diagnose(answers, search.runs, search.nested, details, search.sizes, search.association())
+        as_classes = self._as_classes(answers, names) if answers.target.may_be_classes else None
         if as_classes is not None:
-            details = self._under_either(study, details, as_classes) if search.beats_chance() else as_classes
+            details = self._under_either(answers, details, as_classes) if search.beats_chance() else as_classes
             signal = True
         dropped, kept = self._verdicts(search, details, signal)
         curve = Curve(np.array(search.sizes), search.scores(search.nested.choosing)[: len(search.sizes)])
-        evidence = _evidence(search, judged, signal, len(names) - len(dropped.keys() - set(study.options.keep)))
+        evidence = _evidence(search, judged, signal, len(names) - len(dropped.keys() - set(answers.keep)))
         scores = details[["rank", "importance", "chosen_share"]]
         return Outcome(
             dropped, kept, scores, scores, curve_table(curve), evidence=evidence, n_rows=evidence["n_sample_rows"]
         )
 
-    def _as_classes(self, study: Study, names: Sequence[str]) -> pd.DataFrame | None:
+    def _as_classes(self, answers: Answers, names: Sequence[str]) -> pd.DataFrame | None:
         """The details of a choice for the target's values as classes; None if that finds no signal.
 
         A column that marks only the middle one of three values does not move their mean.
         """
-        from ..engine.eliminations import Eliminations
 
-        runs = Eliminations(study, names, Scorer(None, regression=False))
+        runs = answers.require_models().eliminations(Scorer(None, regression=False))
         if runs.overview.nested is None:
             return None
-        search = _NestedSearch(study, names, self.k, runs, runs.overview.nested)
+        search = _NestedSearch(answers, names, self.k, runs, runs.overview.nested)
         _, final = search.conclude()
         return _details(search, final) if search.has_signal() else None
 
-    def _under_either(self, study: Study, as_number: pd.DataFrame, as_classes: pd.DataFrame) -> pd.DataFrame:
+    def _under_either(self, answers: Answers, as_number: pd.DataFrame, as_classes: pd.DataFrame) -> pd.DataFrame:
         """Both choices together; with `k`, the most important of them."""
         details = as_number.where(as_number >= as_classes, as_classes)
         order = np.lexsort((as_number["rank"], -details["importance"], ~details["chosen"]))
         details["rank"] = np.argsort(order) + 1
         if self.k:
             names = list(details.index)
-            details["chosen"] = details.index.isin(best_k(study, [names[at] for at in order], names, self.k))
+            details["chosen"] = details.index.isin(best_k(answers, [names[at] for at in order], self.k))
         return details
 
     def _verdicts(
         self, search: _NestedSearch, details: pd.DataFrame, signal: bool
     ) -> tuple[dict[str, Drop], dict[str, str]]:
-        study, folds, size = search.study, search.nested.n_folds, int(details["chosen"].sum())
+        answers, folds, size = search.answers, search.nested.n_folds, int(details["chosen"].sum())
         if not signal:
             scarce = search.nested.counts.sum() < FEWEST_ROWS_FOR_NO_SIGNAL
             then = (
@@ -185,8 +192,8 @@ class BoostedTrees(Step):
                 if scarce
                 else "none was kept"
             )
-            study.warn(
-                f"Found no signal: no set of columns predicts {study.target.name!r} better than chance, and {then}."
+            answers.warn(
+                f"Found no signal: no set of columns predicts {answers.target.name!r} better than chance, and {then}."
             )
             if not self.k:
                 return {} if scarce else dict.fromkeys(

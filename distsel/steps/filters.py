@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import pandas as pd
 import pyarrow as pa
 
-from ..data.schema import is_text
-from ..engine.dataset import Study
 from ..stats.column import NUMBERS
 from ..stats.ordering import TIE
+from .answers import Answers, Description
 from .base import Drop, Outcome, Step, percent
+from .requests import Request, Statistics
 
 FEWEST_ROWS_FOR_IDENTIFIERS = 50
 NEARLY_EVERY_ROW = 0.95
+ALL_MISSING = Drop("every value is missing")
 KEY_NAME = re.compile(
     r"^(id|key|pk|index|idx|row|serial)$|^(id|pk) | (id|key|pk|no|nr|num|number)$|\b(uu|gu)id\b"
     r"|^(user|customer|client|account|order|row|item|session|event|transaction)(id|key)$"
@@ -32,35 +34,36 @@ def named_like_a_key(name: str) -> bool:
 class DropIdentifiers(Step):
     """Drop text that is distinct on nearly every row, and such integers if named like a key or dense in their range."""
 
-    def needs(self, study: Study, name: str) -> Collection[str]:
-        stored = study.plan.catalog.fields[name].type
-        possible = study.n_rows >= FEWEST_ROWS_FOR_IDENTIFIERS and (is_text(stored) or pa.types.is_integer(stored))
-        return ("distinct", "moments") if possible else ()
+    def _possible(self, data: Description) -> list[str]:
+        if data.n_rows < FEWEST_ROWS_FOR_IDENTIFIERS:
+            return []
+        return [name for name in data.names if data.fields[name].is_text or pa.types.is_integer(data.fields[name].type)]
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        dropped = {}
-        possible = [name for name in names if self.needs(study, name)]
-        for name, column in study.findings(possible, ["distinct", "moments"]).items():
-            if column["n_distinct"] < NEARLY_EVERY_ROW * study.n_rows:
+    def requests(self, data: Description) -> Sequence[Request]:
+        possible = self._possible(data)
+        numbers = [name for name in possible if data.target and data.kind(name) in NUMBERS]
+        return [Statistics(["distinct", "moments"], possible), Statistics("dependence", numbers)]
+
+    def decide(self, answers: Answers) -> Outcome:
+        data, dropped = answers.data, {}
+        for column in answers.statistics.loc[self._possible(data)].itertuples():
+            name = column.Index
+            if column.n_distinct < NEARLY_EVERY_ROW * data.n_rows:
                 continue
-            distinct = f"{column['n_distinct']:,} distinct values in {study.n_rows:,} rows"
-            if study.kind(name) == "categorical":
+            distinct = f"{column.n_distinct:,.0f} distinct values in {data.n_rows:,} rows"
+            if data.kind(name) == "categorical":
                 dropped[name] = Drop(f"an identifier: {distinct}")
-            elif named_like_a_key(name):
+                continue
+            if named_like_a_key(name):
                 dropped[name] = Drop(f"an identifier: named like a key, with {distinct}")
-            elif 2 * column["n_distinct"] >= column["max"] - column["min"] + 1:
+            elif 2 * column.n_distinct >= column.max - column.min + 1:
                 dropped[name] = Drop(f"an identifier: a counter, with {distinct}")
-        if study.plan.target:
-            self._warn_if_predictive(study, study.numbers(list(dropped)))
-        return Outcome(dropped)
-
-    def _warn_if_predictive(self, study: Study, names: Sequence[str]) -> None:
-        for name, column in study.findings(names, ["dependence"]).items():
-            if column["dependence_p"] < 0.001 and column["dependence_effect"] > 0.002:
-                study.warn(
+            if name in dropped and data.target and column.dependence_p < 0.001 and column.dependence_effect > 0.002:
+                answers.warn(
                     f"The identifier {name!r} predicts the target, so rows may be ordered by time or by "
                     "outcome. If it follows time, name it in time=; if it is a real measurement, name it in keep=."
                 )
+        return Outcome(dropped)
 
 
 @dataclass(frozen=True)
@@ -72,12 +75,11 @@ class DropMissing(Step):
     def __post_init__(self) -> None:
         self.require_range("max_rate", 0, 1)
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        rates = {name: column["missing_rate"] for name, column in study.findings(names, []).items()}
+    def decide(self, answers: Answers) -> Outcome:
+        rates = answers.statistics["missing_rate"]
         reason = f"of values are missing, above the limit of {percent(self.max_rate)}"
-        return Outcome(
-            {name: Drop(f"{percent(rate)} {reason}") for name, rate in rates.items() if rate > self.max_rate}
-        )
+        above = rates[rates > self.max_rate * (1 + 1e-12)]  # sums of weights are rounded
+        return Outcome({name: Drop(f"{percent(rate)} {reason}") for name, rate in above.items()})
 
 
 @dataclass(frozen=True)
@@ -89,18 +91,18 @@ class DropConstant(Step):
     def __post_init__(self) -> None:
         self.require_range("share", 0, 1)
 
-    def needs(self, study: Study, name: str) -> Collection[str]:
-        return ("moments",) if self.share == 1 else ("moments", "distinct")
+    def requests(self, data: Description) -> Sequence[Request]:
+        return [Statistics("moments" if self.share == 1 else ["moments", "distinct"])]
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
+    def decide(self, answers: Answers) -> Outcome:
         dropped = {}
-        for name, column in study.findings(names, self.needs(study, "")).items():
-            if column["n_missing"] == study.n_rows:
-                dropped[name] = Drop("every value is missing")
-            elif column["_one_value"] and not column["n_missing"]:
-                dropped[name] = Drop("constant: the same value on every row")
-            elif self.share < 1 and column["top_share"] >= self.share:
-                dropped[name] = Drop(f"nearly constant: one value fills {percent(column['top_share'])} of rows")
+        for column in answers.statistics.filter(["missing_rate", "is_constant", "top_share"]).itertuples():
+            if column.missing_rate == 1:
+                dropped[column.Index] = ALL_MISSING
+            elif column.is_constant and not column.missing_rate:
+                dropped[column.Index] = Drop("constant: the same value on every row")
+            elif self.share < 1 and column.top_share >= self.share:
+                dropped[column.Index] = Drop(f"nearly constant: one value fills {percent(column.top_share)} of rows")
         return Outcome(dropped)
 
 
@@ -113,28 +115,29 @@ class DropLowVariance(Step):
     def __post_init__(self) -> None:
         self.require_range("threshold", 0, math.inf)
 
-    def needs(self, study: Study, name: str) -> Collection[str]:
-        return ("moments",) if study.kind(name) in NUMBERS else ()
+    def requests(self, data: Description) -> Sequence[Request]:
+        return [Statistics("moments", data.numbers)]
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
+    def decide(self, answers: Answers) -> Outcome:
         dropped = {}
-        for name, column in study.findings(study.numbers(names), ["moments"]).items():
-            if column["n_missing"] == study.n_rows:
-                dropped[name] = Drop("every value is missing")
-            elif column["_one_value"] or (self.threshold and column["variance"] <= self.threshold * (1 + TIE)):
-                dropped[name] = Drop(f"variance {column['variance']:.3g} is at or below {self.threshold:g}")
+        table = answers.statistics.filter(["missing_rate", "is_constant", "variance"])
+        for column in table.loc[answers.data.numbers].itertuples():
+            if column.missing_rate == 1:
+                dropped[column.Index] = ALL_MISSING
+            elif column.is_constant or (self.threshold and column.variance <= self.threshold * (1 + TIE)):
+                dropped[column.Index] = Drop(f"variance {column.variance:.3g} is at or below {self.threshold:g}")
         return Outcome(dropped)
 
 
-def duplicates(study: Study, names: Sequence[str]) -> dict[str, str]:
+def duplicates(data: Description, fingerprints: pd.Series) -> dict[str, str]:
     """For each column that equals one before it, the first such column."""
     first: dict[tuple[str, str], str] = {}
     copies = {}
-    for name, column in study.findings(names, ["content"]).items():
-        field = study.plan.catalog.fields[name]
+    for name, fingerprint in fingerprints.items():
+        field = data.fields[name]
         # 1 and "1" differ, as do a day and the number that stores it
-        family = "number" if field.kind in NUMBERS else str(field.type) if field.kind == "datetime" else field.kind
-        if (original := first.setdefault((family, column["_content"]), name)) != name:
+        family = str(field.type) if field.kind == "datetime" else str(field.kind in NUMBERS)
+        if (original := first.setdefault((family, fingerprint), name)) != name:
             copies[name] = original
     return copies
 
@@ -143,11 +146,12 @@ def duplicates(study: Study, names: Sequence[str]) -> dict[str, str]:
 class DropDuplicates(Step):
     """Drop columns that equal an earlier one on every row. Equal numbers match in any type."""
 
-    def needs(self, study: Study, name: str) -> Collection[str]:
-        return ("content",)
+    def requests(self, data: Description) -> Sequence[Request]:
+        return [Statistics("fingerprint")]
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        copies = duplicates(study, sorted(names, key=lambda name: name not in study.options.keep))
+    def decide(self, answers: Answers) -> Outcome:
+        kept_first = sorted(answers.names, key=lambda name: name not in answers.keep)
+        copies = duplicates(answers.data, answers.statistics["fingerprint"].loc[kept_first])
         return Outcome({name: Drop(f"an exact copy of {original}", original) for name, original in copies.items()})
 
 
@@ -155,6 +159,6 @@ class DropDuplicates(Step):
 class DropDates(Step):
     """Drop raw dates and times, whose future values a model has never seen."""
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
+    def decide(self, answers: Answers) -> Outcome:
         drop = Drop("a raw date, whose future values a model has never seen; DateParts() can derive columns from it")
-        return Outcome({name: drop for name in names if study.kind(name) == "datetime"})
+        return Outcome({name: drop for name in answers.names if answers.data.kind(name) == "datetime"})

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.dataset import Study
 from ..stats.ordering import TIE, best_first
+from .answers import Answers, Description
 from .base import Drop, Outcome, Step, best_k, by_feature
-from .learning import learner_of, permutation_importance
+from .learning import check_learner, fits_for, learner_of, shuffling_losses
+from .requests import Request
 
 RELATIVE_THRESHOLD = re.compile(r"(?:(\d*\.?\d+)\s*\*\s*)?(mean|median)")
 
@@ -32,8 +33,11 @@ class FromModel(Step):
         if not (isinstance(self.threshold, str) and RELATIVE_THRESHOLD.fullmatch(self.threshold)):
             self.require_range("threshold", -math.inf, math.inf, optional=True)
 
-    def check(self, study: Study) -> None:
-        learner_of(study, self.estimator)
+    def check(self, data: Description) -> None:
+        check_learner(data, self.estimator)
+
+    def requests(self, data: Description) -> Sequence[Request]:
+        return [fits_for(data, self.estimator)]
 
     def _limit(self, weights: np.ndarray) -> float:
         last = self.estimator[-1] if hasattr(self.estimator, "steps") else self.estimator
@@ -46,8 +50,9 @@ class FromModel(Step):
         match = RELATIVE_THRESHOLD.fullmatch(str(threshold))
         return float(match[1] or 1) * getattr(np, match[2])(weights) if match else float(threshold)
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        learner, models = learner_of(study, self.estimator).for_importance(), study.models(names)
+    def decide(self, answers: Answers) -> Outcome:
+        names = answers.names
+        learner, models = learner_of(answers, self.estimator).for_importance(), answers.require_models()
         job = {"features": models.features(names), "split": None, "norm": 1}
         weights = models.fits("Fitting the estimator", learner, "weights", [job])[0][0]
         limit, details = self._limit(weights), by_feature(names, importance=weights)
@@ -70,14 +75,20 @@ class Permutation(Step):
         self.require_count("k", optional=True)
         self.require_count("n_repeats")
 
-    def check(self, study: Study) -> None:
-        learner_of(study, self.estimator)
+    def check(self, data: Description) -> None:
+        check_learner(data, self.estimator)
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        table = permutation_importance(study, self.estimator, names, self.n_repeats, {}, refit=True)
+    def requests(self, data: Description) -> Sequence[Request]:
+        return [fits_for(data, self.estimator)]
+
+    def decide(self, answers: Answers) -> Outcome:
+        names = answers.names
+        table = shuffling_losses(
+            answers, learner_of(answers, self.estimator), {name: [name] for name in names}, self.n_repeats
+        )
         mean = table["importance_mean"]
         ranked = [names[at] for at in best_first(mean.to_numpy(), np.zeros(len(names)), floor=1e-12)]
-        chosen = best_k(study, ranked, names, self.k) if self.k else set(table.index[mean > table["importance_std"]])
+        chosen = best_k(answers, ranked, self.k) if self.k else set(table.index[mean > table["importance_std"]])
         kept = {
             name: f"shuffling it costs {mean[name]:.3g}, rank {rank:,} of {len(names):,}"
             for rank, name in enumerate(ranked, 1)

@@ -3,44 +3,55 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from ..engine.dataset import Study
-from ..engine.gram import LINEAR_STATISTICS
 from ..errors import require
-from ..models.sample import Inputs
+from ..models.sample import Inputs, SampleSize
 from ..models.search import standard_error
 from ..stats.linear import lasso
+from .answers import Answers, Description
 from .base import Drop, Outcome, Step, by_feature
+from .requests import CoMoments, Fits, Request
 
 LASSO_PENALTIES = 100
 LOGISTIC_PENALTIES = 25
 
 
+def _rows(inputs: Inputs, rows: np.ndarray, features: Sequence[int], n_classes: int) -> tuple[np.ndarray, ...]:
+    """x, a row of outcomes for each model, and each row's share of the weight."""
+    x, label, _ = inputs.take(rows, features)
+    weight = inputs.sample.weights_of(rows)
+    shares = np.full(len(rows), 1 / len(rows)) if weight is None else weight / weight.sum()
+    return x, lasso.outcomes(label, n_classes), shares
+
+
 def _largest_penalty(inputs: Inputs, features: Sequence[int], n_classes: int) -> float:
-    x, label, _ = inputs.take(inputs.sample.rows(None)[0], features)
-    y = lasso.outcomes(label, n_classes)
-    return float(np.abs((y - y.mean(axis=1, keepdims=True)) @ x).max() / len(label))
+    x, y, shares = _rows(inputs, inputs.sample.rows(None)[0], features, n_classes)
+    return float(np.abs(((y - (y @ shares)[:, None]) * shares) @ x).max())
 
 
 def _held_out_losses(
     inputs: Inputs, features: Sequence[int], n_classes: int, alphas: np.ndarray, split: int
 ) -> np.ndarray:
-    (x, label, _), (test, truth, _) = (inputs.take(rows, features) for rows in inputs.sample.rows(split))
+    train, test = inputs.sample.rows(split)
+    x, outcomes, shares = _rows(inputs, train, features, n_classes)
+    x_test, truths, test_shares = _rows(inputs, test, features, n_classes)
     losses = np.zeros(len(alphas))
-    for y, held_out in zip(lasso.outcomes(label, n_classes), lasso.outcomes(truth, n_classes)):
-        betas, intercepts = lasso.logistic_path(x, y, alphas)
-        losses += np.logaddexp(0, (1 - 2 * held_out)[:, None] * (test @ betas + intercepts)).mean(axis=0)
+    for y, held_out in zip(outcomes, truths):
+        betas, intercepts = lasso.logistic_path(x, y, shares, alphas)
+        losses += test_shares @ np.logaddexp(0, (1 - 2 * held_out)[:, None] * (x_test @ betas + intercepts))
     return losses
 
 
 def _logistic_fit(inputs: Inputs, features: Sequence[int], n_classes: int, alphas: np.ndarray) -> list[np.ndarray]:
-    x, label, groups = inputs.take(inputs.sample.rows(None)[0], features)
-    betas = np.array([lasso.logistic_path(x, y, alphas)[0][:, -1] for y in lasso.outcomes(label, n_classes)])
+    rows = inputs.sample.rows(None)[0]
+    x, outcomes, shares = _rows(inputs, rows, features, n_classes)
+    groups = inputs.take(rows[:0], features)[2]
+    betas = np.array([lasso.logistic_path(x, y, shares, alphas)[0][:, -1] for y in outcomes])
     return [betas[:, group].ravel() for group in groups]
 
 
@@ -52,14 +63,16 @@ class Lasso(Step):
     A category's `coefficient` is the largest among its levels.
     """
 
-    def check(self, study: Study) -> None:
-        study.require_target()
+    def check(self, data: Description) -> None:
+        data.require_target()
 
-    def needs(self, study: Study, name: str) -> Collection[str]:
-        return [*LINEAR_STATISTICS, "by fold"] if study.target.regression else []
+    def requests(self, data: Description) -> Sequence[Request]:
+        if data.require_target().regression:
+            return [CoMoments(by_fold=True)]
+        return [Fits(SampleSize(data.options.max_rows, "fitting"))]
 
-    def _least_squares(self, study: Study, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-        gram, splits = study.gram(names, by_fold=True), study.plan.folds.splits
+    def _least_squares(self, answers: Answers, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        gram, splits = answers.require_gram(), answers.data.setting.splits
         overall, columns = gram.with_target(), np.arange(len(gram.owner))
         alphas = lasso.penalties(np.abs(overall[-1, :-1]).max(), LASSO_PENALTIES)
         folds = gram.folds(splits.train, splits.test)
@@ -70,9 +83,9 @@ class Lasso(Step):
         fitted[np.abs(fitted) < 1e-10 * math.sqrt(overall[-1, -1])] = 0
         return alphas, losses, np.split(fitted, np.flatnonzero(np.diff(gram.owner)) + 1)
 
-    def _logistic(self, study: Study, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-        models = study.models(names)
-        given = {"features": models.features(names), "n_classes": len(study.target.modelled)}
+    def _logistic(self, answers: Answers, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        models = answers.require_models()
+        given = {"features": models.features(names), "n_classes": len(answers.target.modelled)}
         inputs = models.encoded("filled")
         alphas = lasso.penalties(
             models.each("Surveying penalties", inputs, _largest_penalty, [given])[0], LOGISTIC_PENALTIES
@@ -86,8 +99,9 @@ class Lasso(Step):
             models.each("Fitting the best penalty", inputs, _logistic_fit, [given | {"alphas": path}])[0],
         )
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        alphas, losses, fitted = (self._least_squares if study.target.regression else self._logistic)(study, names)
+    def decide(self, answers: Answers) -> Outcome:
+        names = answers.names
+        alphas, losses, fitted = (self._least_squares if answers.target.regression else self._logistic)(answers, names)
         alpha = alphas[losses.mean(axis=1).argmin()]
         details = by_feature(names, coefficient=[own[np.abs(own).argmax()] + 0.0 for own in fitted], alpha=alpha)
         curve = pd.DataFrame(

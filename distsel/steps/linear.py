@@ -3,30 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from ..engine.dataset import Study
-from ..engine.gram import LINEAR_STATISTICS
-from ..errors import require
 from ..stats.linear import collinearity
 from ..stats.linear.collinearity import Whitened
+from .answers import Answers, Description
 from .base import Drop, Outcome, Step, by_feature
 from .redundancy import Precedence
+from .requests import CoMoments, Request, Statistics
 
 
-def _whitened(study: Study, names: Sequence[str]) -> Whitened:
-    gram = study.gram(names, by_fold=False)
-    return Whitened.of(gram.of_all_rows(), gram.owner, len(names))
-
-
-def vif(study: Study) -> pd.Series:
-    names = [name for name in study.supported(study.candidates) if study.kind(name) != "datetime"]
-    require(names, "No numeric, boolean or categorical column is left; check columns and exclude.")
-    return by_feature(names, vif=collinearity.variance_inflation(_whitened(study, names)))["vif"]
+def whitened(answers: Answers) -> Whitened:
+    gram = answers.require_gram()
+    return Whitened.of(gram.of_all_rows(), gram.owner, len(answers.statistics))
 
 
 @dataclass(frozen=True)
@@ -38,11 +30,12 @@ class DropCollinear(Step):
     def __post_init__(self) -> None:
         self.require_range("max_vif", 1, math.inf)
 
-    def needs(self, study: Study, name: str) -> Collection[str]:
-        return [*LINEAR_STATISTICS, *Precedence.needs(study)]
+    def requests(self, data: Description) -> Sequence[Request]:
+        return [CoMoments(), Precedence.request(data)]
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        data, first = _whitened(study, names), Precedence(study, names)
+    def decide(self, answers: Answers) -> Outcome:
+        names = answers.names
+        data, first = whitened(answers), Precedence(answers)
         removals, left = collinearity.eliminate_by_vif(data, self.max_vif, first.order, first.forced, first.relation)
         dropped = {name: Drop("constant, so it has no VIF") for name, width in zip(names, data.widths) if not width}
         gone = {removal.feature for removal in removals}
@@ -66,16 +59,18 @@ class MRMR(Step):
     def __post_init__(self) -> None:
         self.require_count("k")
 
-    def check(self, study: Study) -> None:
-        study.require_target()
+    def check(self, data: Description) -> None:
+        data.require_target()
 
-    def needs(self, study: Study, name: str) -> Collection[str]:
-        return [*LINEAR_STATISTICS, "test"]
+    def requests(self, data: Description) -> Sequence[Request]:
+        return [CoMoments(), Statistics("test")]
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        relevance = study.statistics(names, ["test"])["_per_degree"].to_numpy(float)
-        forced = np.isin(names, list(study.options.keep))
-        chosen = collinearity.mrmr(_whitened(study, names), relevance, forced, self.k, study.n_rows)
+    def decide(self, answers: Answers) -> Outcome:
+        names = answers.names
+        relevance = answers.statistics["statistic_per_dof"].to_numpy(float)
+        forced = np.isin(names, list(answers.keep))
+        n_rows = answers.target.weights.sum() / answers.data.setting.row_weight
+        chosen = collinearity.mrmr(whitened(answers), relevance, forced, self.k, n_rows)
         features = [feature for feature, _ in chosen]
         details = by_feature(
             [names[feature] for feature in features],

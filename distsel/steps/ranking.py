@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..engine.dataset import Study
 from ..errors import require
+from ..stats.metrics.base import Metric
+from ..stats.metrics.registry import metric_named
 from ..stats.metrics.tails import corrected
-from ..stats.ordering import METRICS, TIE, Metric, best_first, metric_named
+from ..stats.ordering import TIE, best_first
+from .answers import Answers, Description
 from .base import Drop, Outcome, Step, best_k, percent
-from .learning import learner_of, model_scores
+from .learning import check_learner, fits_for, model_scores
+from .requests import Request, Statistics
 from .scores import check_metric, scores, why_undefined
 
 MODEL_SCORE = "model_score"
+OF_MODELS = Metric(MODEL_SCORE, lambda _: None, [], outputs=(MODEL_SCORE,))  # it comes from fits, not from states
 CORRECTIONS = "fdr_bh fdr_by fdr_tsbh fdr_tsbky fdr_gbs bonferroni sidak holm holm-sidak simes-hochberg hommel"
 
 
@@ -58,29 +62,30 @@ class KeepBest(Step):
         self.require_range("threshold", -math.inf, math.inf, optional=True)
 
     def described(self) -> Metric:
-        return Metric((MODEL_SCORE,)) if self.metric == MODEL_SCORE else metric_named(self.metric)
+        return OF_MODELS if self.metric == MODEL_SCORE else metric_named(self.metric)
 
-    def check(self, study: Study) -> None:
+    def check(self, data: Description) -> None:
         if self.metric == MODEL_SCORE:
-            learner_of(study, self.estimator, self.scoring)
+            check_learner(data, self.estimator, self.scoring)
         else:
-            check_metric(study, self.metric)
+            check_metric(data, self.metric)
 
-    def needs(self, study: Study, name: str) -> Collection[str]:
-        return () if self.metric == MODEL_SCORE else (self.metric,)
+    def requests(self, data: Description) -> Sequence[Request]:
+        return [fits_for(data, self.estimator, self.scoring) if self.metric == MODEL_SCORE else Statistics(self.metric)]
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
+    def decide(self, answers: Answers) -> Outcome:
+        names = answers.names
         metric, failures = self.described(), {}
         if self.metric == MODEL_SCORE:
-            table = model_scores(study, names, self.estimator, self.scoring)
+            table = model_scores(answers, self.estimator, self.scoring)
             failures = table.pop("reason").dropna().to_dict()
         else:
-            table = scores(study, names, [self.metric])
+            table = scores(answers, [self.metric])
         merit = metric.merit(table[metric.ranked_by or metric.outputs[0]].to_numpy(float))
-        gaps = study.statistics(names, [])["n_missing"].to_numpy()
+        gaps = answers.statistics["missing_rate"].to_numpy()
         order = best_first(merit, gaps, floor=0 if self.metric in ("mse", MODEL_SCORE) else 1e-12)
         ranked = [names[at] for at in order if not np.isnan(merit[at])]
-        chosen, rule = self._chosen(study, names, ranked, table[metric.outputs[0]])
+        chosen, rule = self._chosen(answers, names, ranked, table[metric.outputs[0]])
         rows = table.to_dict("index")
         places = {
             name: f"ranks {place:,} of {len(ranked):,} by {self.metric} ({_quoted(metric, rows[name])})"
@@ -90,7 +95,7 @@ class KeepBest(Step):
             name: Drop(
                 f"{places[name]}, {rule}"
                 if name in places
-                else failures.get(name) or why_undefined(study, name, self.metric)
+                else failures.get(name) or why_undefined(answers, name, self.metric)
             )
             for name in names
             if name not in chosen
@@ -98,15 +103,17 @@ class KeepBest(Step):
         details = table.loc[ranked].assign(rank=np.arange(1, len(ranked) + 1))
         return Outcome(dropped, places, table, details)
 
-    def _chosen(self, study: Study, names: Sequence[str], ranked: list[str], score: pd.Series) -> tuple[set[str], str]:
+    def _chosen(
+        self, answers: Answers, names: Sequence[str], ranked: list[str], score: pd.Series
+    ) -> tuple[set[str], str]:
         if self.threshold is not None:
             merit = self.described().merit
             passes = merit(score) >= merit(self.threshold) - TIE * abs(self.threshold)
             return set(score.index[passes]), f"short of the threshold {self.threshold:g}"
         if self.k is not None:
-            return best_k(study, ranked, names, self.k), f"outside the best {self.k:,}"
+            return best_k(answers, ranked, self.k), f"outside the best {self.k:,}"
         share = (self.percentile or 0) / 100
-        return best_k(study, ranked, names, math.ceil(share * len(names) - TIE)), f"outside the best {percent(share)}"
+        return best_k(answers, ranked, math.ceil(share * len(names) - TIE)), f"outside the best {percent(share)}"
 
 
 @dataclass(frozen=True)
@@ -128,14 +135,15 @@ class KeepSignificant(Step):
         self.require_choice("metric", ["dependence", "test"])
         self.require_choice("correction", [*CORRECTIONS.split(), None])
 
-    def check(self, study: Study) -> None:
-        check_metric(study, self.metric)
+    def check(self, data: Description) -> None:
+        check_metric(data, self.metric)
 
-    def needs(self, study: Study, name: str) -> Collection[str]:
-        return (self.metric,)
+    def requests(self, data: Description) -> Sequence[Request]:
+        return [Statistics(self.metric)]
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        outputs, table = METRICS[self.metric].outputs, scores(study, names, [self.metric])
+    def decide(self, answers: Answers) -> Outcome:
+        names = answers.names
+        outputs, table = metric_named(self.metric).outputs, scores(answers, [self.metric])
         p_values, effects = table[outputs[0]].to_numpy(float), table[outputs[-1]].to_numpy(float)
         adjusted = corrected(p_values, self.correction, self.alpha)
         letter = "q" if self.correction else "p"
@@ -143,7 +151,7 @@ class KeepSignificant(Step):
         for name, q, effect in zip(names, adjusted, effects):
             evidence = f"{letter} = {q:.2g}" if q > 1e-300 else f"{letter} < 1e-300"
             if np.isnan(q):
-                dropped[name] = Drop(why_undefined(study, name, self.metric))
+                dropped[name] = Drop(why_undefined(answers, name, self.metric))
             elif q > self.alpha:
                 dropped[name] = Drop(
                     f"not significant: no clear relation to the target ({evidence}, above {self.alpha:g})"

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from ..engine.close_pairs import Pairs
-from ..engine.dataset import Study
-from ..stats.column import NUMBERS
+from ..stats.close_pairs import Pairs
 from ..stats.ordering import TIE, best_first
-from ..stats.sampling import rank_correlation
+from ..stats.ranks import rank_correlation
+from .answers import Answers, Description
 from .base import Drop, Outcome, Step
+from .requests import ClosePairs, Request, Statistics
 
 PRESENT_SHARE = 0.9
 FEWEST_SHARED_ROWS = 3
@@ -24,17 +24,17 @@ SUREST_RANK_CHECK = 0.999999
 class Precedence:
     """Which of two redundant columns stays: the one closer to the target, then with fewer gaps, then the earlier."""
 
-    def __init__(self, study: Study, names: Sequence[str]) -> None:
-        table = study.statistics(names, self.needs(study))
-        self.names, self.gaps = names, table["n_missing"].to_numpy()
-        self.relation = table["effect_size"].fillna(-1).to_numpy() if study.plan.target else np.zeros(len(names))
-        self.forced = np.isin(names, list(study.options.keep))
+    def __init__(self, answers: Answers) -> None:
+        table, names = answers.statistics, answers.names
+        self.gaps = table["missing_rate"].to_numpy()
+        self.relation = table["effect_size"].fillna(-1).to_numpy() if answers.data.target else np.zeros(len(names))
+        self.forced = np.isin(names, list(answers.keep))
         order = best_first(self.relation, self.gaps, floor=1e-12)
         self.order = order[np.argsort(~self.forced[order], kind="stable")]
 
     @staticmethod
-    def needs(study: Study) -> list[str]:
-        return ["test"] if study.plan.target else []
+    def request(data: Description, columns: Sequence[str] | None = None) -> Statistics:
+        return Statistics(["test"] if data.target else [], columns)
 
     def why(self, stays: int, goes: int) -> str:
         if self.forced[stays]:
@@ -61,16 +61,18 @@ class DropCorrelated(Step):
         self.require_range("threshold", 0, 1)
         self.require_choice("method", ["greedy", "cluster"])
 
-    def needs(self, study: Study, name: str) -> Collection[str]:
-        return ["moments", "ranks", *Precedence.needs(study)] if study.kind(name) in NUMBERS else []
+    def requests(self, data: Description) -> Sequence[Request]:
+        return [ClosePairs(self.threshold), Statistics("ranks", data.numbers), Precedence.request(data, data.numbers)]
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        table = study.statistics(study.numbers(names), ["moments", "ranks"])
-        if len(table) < 2 or len(table := table[~table["_one_value"]]) < 2:
+    def decide(self, answers: Answers) -> Outcome:
+        names = answers.names
+        pairs = answers.pairs
+        if pairs is None:
             return Outcome()
-        names, ranks = list(table.index), list(table["_ranks"])
-        pairs = study.close_pairs(names, self.threshold)
-        precedence, present = Precedence(study, names), study.n_rows - table["n_missing"].to_numpy()
+        ranks = answers.statistics["sampled_ranks"].tolist()
+        present = answers.statistics["present_weight"].to_numpy()
+        fewest_shared = FEWEST_SHARED_ROWS * answers.data.setting.row_weight
+        precedence = Precedence(answers)
         if self.method == "cluster":
             pairs = _within_clusters(pairs, len(names))
         stand_ins: dict[int, list[tuple[float, int]]] = defaultdict(list)
@@ -78,7 +80,7 @@ class DropCorrelated(Step):
             pairs.first.tolist(), pairs.second.tolist(), pairs.moments.n, pairs.moments.correlation()
         ):
             for goes, stays in ((a, b), (b, a)):
-                if n >= max(PRESENT_SHARE * present[goes], FEWEST_SHARED_ROWS):
+                if n >= max(PRESENT_SHARE * present[goes], fewest_shared) * (1 - TIE):
                     stand_ins[goes].append((r, stays))
 
         kept: set[int] = set()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..engine.dataset import Study
-from ..engine.gram import LINEAR_STATISTICS
 from ..errors import few, require
 from ..models import search
 from ..models.search import Curve
 from ..stats.linear.least_squares import LeastSquares
+from .answers import Answers, Description
 from .base import Drop, Outcome, Step, by_feature
-from .learning import first_failure, learner_of
+from .learning import check_learner, first_failure, fits_for, learner_of
+from .requests import CoMoments, Request
 
 FORWARD_PATIENCE = 10
 
@@ -35,32 +35,36 @@ class _Search(Step):
     estimator: Any = None
     k: int | None = None
 
-    def by_comoments(self, study: Study) -> bool:
+    def by_comoments(self, data: Description) -> bool:
         plain = self.estimator is None
         if type(self.estimator).__name__ == "LinearRegression" and type(self.estimator).__module__.startswith(
             "sklearn"
         ):
             plain = self.estimator.fit_intercept and not self.estimator.positive
-        return study.target.regression and plain and study.options.scoring in (None, "r2", "neg_mean_squared_error")
+        return (
+            data.require_target().regression
+            and plain
+            and data.options.scoring in (None, "r2", "neg_mean_squared_error")
+        )
 
-    def chosen_estimator(self, study: Study) -> Any:
+    def chosen_estimator(self, data: Description) -> Any:
         from sklearn.linear_model import LinearRegression, LogisticRegression
 
-        default = LinearRegression() if study.target.regression else LogisticRegression(max_iter=1000)
+        default = LinearRegression() if data.require_target().regression else LogisticRegression(max_iter=1000)
         return default if self.estimator is None else self.estimator
 
-    def check(self, study: Study) -> None:
-        if not self.by_comoments(study):
-            learner_of(study, self.chosen_estimator(study))
+    def check(self, data: Description) -> None:
+        if not self.by_comoments(data):
+            check_learner(data, self.chosen_estimator(data))
 
-    def needs(self, study: Study, name: str) -> Collection[str]:
-        return [*LINEAR_STATISTICS, "by fold"] if self.by_comoments(study) else []
+    def requests(self, data: Description) -> Sequence[Request]:
+        return [CoMoments(by_fold=True) if self.by_comoments(data) else fits_for(data, self.chosen_estimator(data))]
 
-    def least_squares(self, study: Study, names: Sequence[str]) -> LeastSquares:
+    def least_squares(self, answers: Answers) -> LeastSquares:
         # Among columns that depend on each other, as a category's flags do, their scale decides the coefficients.
-        gram = study.gram(names, by_fold=True).standardised()
-        splits = study.plan.folds.splits
-        fits = LeastSquares(gram, gram.folds(splits.train, splits.test), study.options.scoring in (None, "r2"))
+        gram = answers.require_gram().standardised()
+        splits = answers.data.setting.splits
+        fits = LeastSquares(gram, gram.folds(splits.train, splits.test), answers.data.options.scoring in (None, "r2"))
         require(fits.folds, "No fold has training rows and a target that varies; use fewer folds in cv, or more rows.")
         return fits
 
@@ -71,8 +75,8 @@ class _Search(Step):
         return f"{size:,} columns score {how} without it"
 
 
-def _forced(study: Study, names: Sequence[str]) -> list[int]:
-    return [index for index, name in enumerate(names) if name in study.options.keep]
+def _forced(answers: Answers, names: Sequence[str]) -> list[int]:
+    return [index for index, name in enumerate(names) if name in answers.keep]
 
 
 @dataclass(frozen=True)
@@ -94,32 +98,33 @@ class Recursive(_Search):
         self.require_choice("rule", ["one_se", "best"])
 
     def _paths(
-        self, study: Study, names: Sequence[str], among: Sequence[int], sizes: list[int], by_fold: bool
+        self, answers: Answers, names: Sequence[str], among: Sequence[int], sizes: list[int], by_fold: bool
     ) -> list[tuple[list[int], list[float]]]:
         """The ranking and scores of each fold, if `by_fold`, and then those of all rows."""
-        forced = _forced(study, names)
-        if self.by_comoments(study):
-            fits = self.least_squares(study, names)
+        forced = _forced(answers, names)
+        if self.by_comoments(answers.data):
+            fits = self.least_squares(answers)
             folds = [*(fits.folds if by_fold else ()), None]
             return [search.eliminate(partial(fits.fit, fold=fold), among, sizes, forced) for fold in folds]
-        learner = learner_of(study, self.chosen_estimator(study)).for_importance()
-        models = study.models(names)
+        learner = learner_of(answers, self.chosen_estimator(answers.data)).for_importance()
+        models = answers.require_models()
         features = np.array(models.features(names))
         given = {"features": features[among].tolist(), "sizes": sizes, "forced": features[forced].tolist()}
         jobs = [given | {"split": split} for split in [*(models.splits if by_fold else ()), None]]
         paths = models.fits("Eliminating columns", learner, "eliminate", jobs)
         return [(np.searchsorted(features, ranking).tolist(), scores) for ranking, scores in paths]
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
-        smallest = max(self.k or self.min_k, len(_forced(study, names)))
+    def decide(self, answers: Answers) -> Outcome:
+        names = answers.names
+        smallest = max(self.k or self.min_k, len(_forced(answers, names)))
         sizes, curve = search.shrinking_sizes(len(names), smallest, self.step), None
         # All rows are eliminated beside the folds, not after them, so that no core waits for the size.
-        *folds, (ranking, _) = self._paths(study, names, range(len(names)), sizes, by_fold=self.k is None)
+        *folds, (ranking, _) = self._paths(answers, names, range(len(names)), sizes, by_fold=self.k is None)
         size = sizes[-1]
         if folds:
             curve = Curve(np.array(sizes), np.column_stack([scores for _, scores in folds]))
             size = curve.choose(self.rule == "one_se")
-            [(ranking[:size], _)] = self._paths(study, names, ranking[:size], [size], by_fold=False)
+            [(ranking[:size], _)] = self._paths(answers, names, ranking[:size], [size], by_fold=False)
         details = by_feature(names, rank=np.argsort(ranking) + 1)
         kept = {
             name: f"ranks {rank:,} of {len(names):,} in recursive elimination" for name, rank in details["rank"].items()
@@ -145,11 +150,11 @@ class Sequential(_Search):
         self.require_choice("direction", ["forward", "backward"])
         self.require_choice("rule", ["one_se", "best"])
 
-    def _moves(self, study: Study, names: Sequence[str], failures: dict[str, str]) -> search.Moves:
+    def _moves(self, answers: Answers, names: Sequence[str], failures: dict[str, str]) -> search.Moves:
         """`failures` is filled with why a column could not be added or removed."""
-        if self.by_comoments(study):
-            return self.least_squares(study, names).moves
-        learner, models = learner_of(study, self.chosen_estimator(study)), study.models(names)
+        if self.by_comoments(answers.data):
+            return self.least_squares(answers).moves
+        learner, models = learner_of(answers, self.chosen_estimator(answers.data)), answers.require_models()
         features = models.features(names)
 
         def moves(current: Sequence[int], changes: Sequence[int | None]) -> np.ndarray:
@@ -165,21 +170,22 @@ class Sequential(_Search):
 
         return moves
 
-    def apply(self, study: Study, names: Sequence[str]) -> Outcome:
+    def decide(self, answers: Answers) -> Outcome:
+        names = answers.names
         if self.k and self.k >= len(names):
             return Outcome()
         forward, path = self.direction == "forward", []
-        patience = FORWARD_PATIENCE if forward and not self.k and not self.by_comoments(study) else math.inf
+        patience = FORWARD_PATIENCE if forward and not self.k and not self.by_comoments(answers.data) else math.inf
         failures: dict[str, str] = {}
-        moves, reached = self._moves(study, names, failures), False
-        for subset, scores in search.greedy(moves, len(names), _forced(study, names), forward):
+        moves, reached = self._moves(answers, names, failures), False
+        for subset, scores in search.greedy(moves, len(names), _forced(answers, names), forward):
             path.append((subset, scores))
             curve = Curve(np.array([len(subset) for subset, _ in path]), np.array([scores for _, scores in path]))
             reached = self.k is not None and (len(subset) >= self.k if forward else len(subset) <= self.k)
             if reached or len(subset) - curve.choose(within_error=False) >= patience:
                 break
         if failures:
-            self._report(study, failures, finished=reached if self.k else bool(path))
+            self._report(answers, failures, finished=reached if self.k else bool(path))
         size = len(path[-1][0]) if self.k else curve.choose(self.rule == "one_se")
         first_size = {
             index: len(subset) for subset, _ in sorted(path, key=lambda each: -len(each[0])) for index in subset
@@ -194,9 +200,9 @@ class Sequential(_Search):
             dropped |= {name: Drop(f"could not be judged: {failures[name]}") for name in failures if name in dropped}
         return Outcome(dropped, kept, None, details, curve_table(curve))
 
-    def _report(self, study: Study, failures: dict[str, str], finished: bool) -> None:
+    def _report(self, answers: Answers, failures: dict[str, str], finished: bool) -> None:
         move = "add" if self.direction == "forward" else "remove"
         what = f"Sequential could not score the subsets that {move} {few(failures)}"
         example = next(iter(failures.values()))
         require(finished, f"{what}, and no other is left. {example}")
-        study.warn(f"{what}, and passed them over. {example}")
+        answers.warn(f"{what}, and passed them over. {example}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
@@ -45,16 +45,30 @@ class Piece(Protocol):
         """What a task must be sent in order to read these columns."""
 
 
+class Fragment(NamedTuple):
+    """One file of the data, within which folds and samples are drawn. A frame is one too."""
+
+    name: str
+    n_rows: int
+    version: str = ""  # under which a cache keeps its states; empty unless it is read in place and is known again
+
+
 @dataclass(frozen=True)
 class Source:
     name: str
     fields: dict[str, Field]
     pieces: Sequence[Piece]
+    fragments: Sequence[Fragment]  # which hold the same rows as the pieces, in the same order
     fingerprint: str
     index_columns: tuple[str, ...] = ()
     assumed: dict[str, Any] = field(default_factory=dict)
     n_bytes: int = 0
+    partitions: frozenset[str] = frozenset()  # the columns by which `where` has chosen the files
     unread: frozenset[str] = frozenset()  # left out of a temporary copy, because the options rule them out
+
+    @property
+    def n_rows(self) -> int:
+        return sum(fragment.n_rows for fragment in self.fragments)
 
     @property
     def lasting(self) -> bool:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from ..naming import check_width
 from ..schema import TEXT, unify
-from .base import Opened, Source
+from .base import Fragment, Opened, Source
 
 PIECE_ROWS = 1 << 17
 
@@ -101,7 +101,15 @@ def from_arrow(table: pa.Table, index_columns: Sequence[str] = ()) -> Source:
     ]
     fields = unify([("The frame", table.schema)])
     pieces = [MemoryPiece(table.slice(start, PIECE_ROWS)) for start in range(0, table.num_rows, PIECE_ROWS)]
-    return Source("a frame in memory", fields, pieces, "", tuple(index_columns), n_bytes=table.nbytes)
+    return Source(
+        "a frame in memory",
+        fields,
+        pieces,
+        [Fragment("", table.num_rows)],
+        "",
+        tuple(index_columns),
+        n_bytes=table.nbytes,
+    )
 
 
 def arrow_with_index(frame: pd.DataFrame) -> tuple[pa.Table, list[str]]:

@@ -51,7 +51,7 @@ def _from_files(locations: list[str], options: Options, workspace: Workspace, kn
         for key, field in fields.items()
         if source.fields[key].is_text
     }
-    return replace(source, fields=source.fields | names)
+    return replace(source, fields=source.fields | names, partitions=frozenset(plain))
 
 
 def _read(

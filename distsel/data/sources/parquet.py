@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import pyarrow.parquet as pq
 
 from ..naming import check_width
 from ..schema import field_of, unify
-from .base import Mapper, Opened, Source, rows_to_join
+from .base import Fragment, Mapper, Opened, Source, rows_to_join
 from .files import File, fingerprint
 
 PIECE_ROWS = 1 << 18
@@ -107,6 +108,7 @@ class Footer(NamedTuple):
     schema: pa.Schema | None  # None where it is the same as the previous file's
     group_rows: list[int]
     dictionaries: tuple[int, ...]
+    fragments: tuple[Fragment, ...]  # the files of the data whose rows it holds
 
 
 def _coded_text(metadata: pq.FileMetaData, candidates: Sequence[int]) -> tuple[int, ...]:
@@ -132,7 +134,9 @@ def _footers(files: Sequence[File]) -> list[Footer]:
             kinds = {stored: field_of(stored).is_text for stored in set(schema.types)}
             texts = [leaves[name][0] for name, stored in zip(schema.names, schema.types) if kinds[stored]]
         rows = [metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)]
-        footers.append(Footer(file, file.name, schema if changed else None, rows, _coded_text(metadata, texts)))
+        fragment = Fragment(file.name, sum(rows), fingerprint([file]))
+        coded = _coded_text(metadata, texts)
+        footers.append(Footer(file, file.name, schema if changed else None, rows, coded, (fragment,)))
     return footers
 
 
@@ -153,6 +157,17 @@ def _runs(group_rows: Sequence[int], most: int) -> Iterator[tuple[tuple[int, ...
             size += rows
     if run:
         yield tuple(run), size
+
+
+def _fragments(footers: Sequence[Footer]) -> list[Fragment]:
+    """Those that have rows. One can fill several temporary files."""
+    fragments = []
+    for name, group in itertools.groupby(
+        (each for footer in footers for each in footer.fragments), lambda each: each.name
+    ):
+        parts = list(group)
+        fragments.append(Fragment(name, sum(part.n_rows for part in parts), parts[0].version))
+    return [fragment for fragment in fragments if fragment.n_rows]
 
 
 def source_of(name: str, footers: Sequence[Footer], stamp: str, keys: Mapping[str, pa.Array] | None = None) -> Source:
@@ -185,7 +200,9 @@ def source_of(name: str, footers: Sequence[Footer], stamp: str, keys: Mapping[st
     unnamed = (column for column in stored if UNNAMED_INDEX.fullmatch(column))
     indexes = tuple({*(column for column in listed if isinstance(column, str)), *unnamed})
     fields = unify([*schemas, ("the folder names", key_schema)])
-    return Source(name, fields, pieces, stamp, indexes, n_bytes=sum(footer.file.size for footer in footers))
+    return Source(
+        name, fields, pieces, _fragments(footers), stamp, indexes, n_bytes=sum(footer.file.size for footer in footers)
+    )
 
 
 def from_parquet(name: str, files: Sequence[File], keys: Mapping[str, pa.Array], mapper: Mapper) -> Source:

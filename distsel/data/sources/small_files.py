@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from ...options import Options
 from ..filter import Where
-from .base import Source
+from .base import Fragment, Source
 from .files import File, fingerprint
 from .parquet import Footer, open_reader, source_of
 from .staging import Scratch, Workspace
@@ -55,11 +55,12 @@ def _join(run: Sequence[Keyed], options: Options, scratch: Scratch, most_bytes: 
     def flush() -> None:
         table = pa.concat_tables(tables)
         files = np.repeat(np.arange(len(waiting)), [n_rows for _, n_rows in waiting])
+        fragments = tuple(Fragment(file.name, n_rows) for (file, _), n_rows in waiting)
         whole = schema
         for key in (key for key in waiting[0][0][1] if key not in schema.names):
             values = pa.array([keys[key] for (_, keys), _ in waiting], waiting[0][0][1][key].type).take(files)
             table, whole = table.append_column(key, values), whole.append(pa.field(key, values.type))
-        footers.append(scratch.write(table, waiting[0][0][0].name)._replace(schema=whole))
+        footers.append(scratch.write(table, waiting[0][0][0].name)._replace(schema=whole, fragments=fragments))
         waiting.clear()
         tables.clear()
 

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from ..access import Readers
 from ..failures import writing
 from ..schema import field_of
+from .base import Fragment
 from .files import File, open_for_writing
 from .parquet import PIECE_ROWS, Footer, footer_of
 
@@ -42,7 +43,7 @@ class Scratch:
             )
             size = sink.tell()
         footer = footer_of(File(path, size, "", (), self.system))
-        return footer._replace(origin=origin, schema=table.schema)
+        return footer._replace(origin=origin, schema=table.schema, fragments=(Fragment(origin, len(table)),))
 
 
 def _repeats(cells: pa.ChunkedArray) -> bool:

@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...stats.serialising import Serialisable
+
 SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!", "#SPILL!", "#CALC!"]
 MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "NaT", "\\N", *SPREADSHEET_ERRORS]
 # Among words these are words, but among numbers, dates and booleans they are gaps. The last two are MySQL's.
@@ -46,7 +48,7 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Seen:
+class Seen(Serialisable):
     kind: str  # empty, dashes (gaps unless the column is text), number, boolean, date or text
     readings: tuple[str, ...] = ()  # the decimal marks or date formats that fit, the one used first; none if it is moot
     example: str = ""

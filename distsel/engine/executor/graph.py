@@ -38,11 +38,11 @@ def shared(value: Any) -> Delayed:
     return dask.delayed(value, traverse=False, pure=False)
 
 
-def _merge_all(*states: Any, merge: Callable[[Any, Any], Any]) -> Any:
-    return functools.reduce(merge, states)
+def _merge_all(*states: Any, merge: Callable[[Sequence[Any]], Any]) -> Any:
+    return merge(states)
 
 
-def merged(nodes: Sequence[Delayed], merge: Callable[[Any, Any], Any]) -> Delayed:
+def merged(nodes: Sequence[Delayed], merge: Callable[[Sequence[Any]], Any]) -> Delayed:
     """Merge neighbours in a fixed tree, so that the result does not depend on which task ends first."""
     while len(nodes) > 1:
         nodes = [task(_merge_all, *nodes[at : at + FAN_IN], merge=merge) for at in range(0, len(nodes), FAN_IN)]

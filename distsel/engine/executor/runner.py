@@ -20,8 +20,6 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.utils import format_bytes, parse_bytes
 
-from ...data.context import Plan
-from ...data.reading import Block
 from ...errors import DistselError, require
 from ...options import Options
 from ..cache import Cache, digest
@@ -74,32 +72,6 @@ class Runner:
             compute = self._on_threads if self.client is None else self._on_cluster
             return compute(outputs, steps, advance)
 
-    def reads(
-        self,
-        call: partial[Any],
-        plan: Plan,
-        runs: Sequence[Sequence[Block]],
-        names: Sequence[str],
-        cached_in: str | None = "partial",
-    ) -> list[Delayed]:
-        """For each run of blocks, a task that reads these columns as `call(plan, blocks)`.
-
-        Each carries its own part of the plan: Dask would send tasks that share a node to the worker that holds it.
-        A cache keeps the results in its folder `cached_in`, under their rows and the call's keywords.
-        """
-        plan, stored = plan.projected(names), plan.catalog.stored(plan.with_roles(names))
-        return [
-            self.cached_task(
-                call.func,
-                key=[[(block.start, block.n_rows, block.held_out) for block in blocks], call.keywords],
-                folder=cached_in,
-                plan=plan,
-                blocks=[block.projected(stored) for block in blocks],
-                **call.keywords,
-            )
-            for blocks in runs
-        ]
-
     def cached_task(
         self, function: Callable[..., Any], *nodes: Delayed, key: Any, folder: str | None, **values: Any
     ) -> Delayed:
@@ -117,13 +89,19 @@ class Runner:
 
     def persist(self, label: str, node: Delayed, steps: Sequence[Delayed] = ()) -> Delayed:
         """Compute a node, and keep its result where the tasks run. If a worker dies, Dask computes it again."""
+        return self.persist_with(label, node, [], steps)[0]
+
+    def persist_with(
+        self, label: str, node: Delayed, outputs: Sequence[Delayed], steps: Sequence[Delayed]
+    ) -> tuple[Delayed, list[Any]]:
+        """The same, and the results of some outputs that share its tasks."""
         if self.client is None:
-            return shared(self.run(label, [node], steps)[0])
+            value, *results = self.run(label, [node, *outputs], steps)
+            return shared(value), results
         with _large_graphs_allowed():
-            held = self.client.persist(node, optimize_graph=False)
+            held = self.client.persist([node, *outputs], optimize_graph=False)
         with cancelled_on_failure(self.client, held):
-            self.run(label, [task(_done, held)])
-        return held
+            return held[0], self.run(label, [task(_done, held[0]), *held[1:]])[1:]
 
     def require_room(self, n_bytes: int, what: str, remedy: str) -> None:
         needed, room = format_bytes(n_bytes), format_bytes(self.thread_bytes)

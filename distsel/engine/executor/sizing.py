@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ...data.reading import Block
+from ...data.blocks import Block
 
 Item = TypeVar("Item")
 

@@ -40,7 +40,7 @@ class Whitened:
     def widths(self) -> np.ndarray:
         return np.bincount(self.owner, minlength=self.n_features)
 
-    def likeness(self, feature: int) -> np.ndarray:
+    def association(self, feature: int) -> np.ndarray:
         """Each feature's relation to this one: |r|, eta or Cramér's V, by their kinds."""
         squares = np.bincount(self.owner, (self.r[self.owner == feature] ** 2).sum(axis=0), self.n_features)
         return np.sqrt(squares / np.maximum(np.minimum(self.widths, self.widths[feature]), 1))
@@ -79,8 +79,8 @@ def _dependent(data: Whitened, order: Sequence[int], forced: np.ndarray) -> Iter
         for column in np.flatnonzero(data.owner == feature):
             left = data.r[column] - factor[:rank, column] @ factor[:rank]
             if left[column] < DEPENDENT * 10:
-                likeness = data.likeness(feature) * kept
-                twin = int(likeness.argmax()) if likeness.max() > 1 - 1e-6 else None
+                association = data.association(feature) * kept
+                twin = int(association.argmax()) if association.max() > 1 - 1e-6 else None
                 yield Removal(feature, np.inf, twin), bool(forced[feature])
                 rank = rank_before
                 break
@@ -129,9 +129,9 @@ def _twin(inverse: np.ndarray, owner: np.ndarray, feature: int) -> int | None:
     return int(owner[close[0]]) if len(own) == len(close) == 1 and partial[close[0]] > TWINS else None
 
 
-def mrmr(data: Whitened, relevance: np.ndarray, forced: np.ndarray, k: int, n_rows: int) -> list[tuple[int, float]]:
-    """Features with their redundancy when chosen. Each has the best relevance over mean likeness to the earlier."""
-    # Dividing by a likeness that is only chance would favour noise that happens to be orthogonal.
+def mrmr(data: Whitened, relevance: np.ndarray, forced: np.ndarray, k: int, n_rows: float) -> list[tuple[int, float]]:
+    """Features with their redundancy when chosen. Each has the best relevance over mean association to the earlier."""
+    # Dividing by a association that is only chance would favour noise that happens to be orthogonal.
     floor = max(0.001, 1 / np.sqrt(n_rows))
     merit = np.where((data.widths > 0) & (relevance > 0), np.minimum(relevance, 1e300), np.nan)
     chosen: list[tuple[int, float]] = []
@@ -141,8 +141,8 @@ def mrmr(data: Whitened, relevance: np.ndarray, forced: np.ndarray, k: int, n_ro
         quotient = merit / redundancy
         best = int(waiting.pop(0) if waiting else np.argmax(quotient >= np.nanmax(quotient) * (1 - TIE)))
         chosen.append((best, redundancy[best] if chosen else np.nan))
-        likeness = data.likeness(best)
-        total += np.maximum(likeness, floor)
-        merit[likeness > 1 - TIE] = np.minimum(merit, 1e-300)[likeness > 1 - TIE]  # a copy adds nothing
+        association = data.association(best)
+        total += np.maximum(association, floor)
+        merit[association > 1 - TIE] = np.minimum(merit, 1e-300)[association > 1 - TIE]  # a copy adds nothing
         merit[best] = np.nan
     return chosen

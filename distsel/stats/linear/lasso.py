@@ -35,22 +35,28 @@ def outcomes(label: np.ndarray, n_classes: int) -> np.ndarray:
     return (label == (np.array([[1]]) if n_classes == 2 else np.arange(n_classes)[:, None])).astype(float)
 
 
-def logistic_path(x: np.ndarray, y: np.ndarray, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Coefficients by column and penalty, and intercepts. Each Newton step is a weighted lasso on active columns."""
-    beta, intercept = np.zeros(x.shape[1]), float(logit(np.clip(y.mean(), 1e-9, 1 - 1e-9)))
+def logistic_path(
+    x: np.ndarray, y: np.ndarray, shares: np.ndarray, alphas: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Coefficients by column and penalty, and intercepts. Each Newton step is a weighted lasso on active columns.
+
+    `shares` are the rows' weights, which add up to 1.
+    """
+    beta, intercept = np.zeros(x.shape[1]), float(logit(np.clip(shares @ y, 1e-9, 1 - 1e-9)))
     betas, intercepts = np.zeros((x.shape[1], len(alphas))), np.zeros(len(alphas))
     output = np.full(len(y), intercept)
     for index, alpha in enumerate(alphas):
         for _ in range(25):
             chance = expit(output)
-            active = np.flatnonzero((beta != 0) | (np.abs((y - chance) @ x) > alpha * len(y) * (1 + 1e-9)))
+            active = np.flatnonzero((beta != 0) | (np.abs((shares * (y - chance)) @ x) > alpha * (1 + 1e-9)))
             if not len(active):
                 break
             weight = np.maximum(chance * (1 - chance), 1e-5)
             table = np.column_stack([x[:, active], output + (y - chance) / weight])
+            weight *= shares
             means = weight @ table / weight.sum()
             table -= means
-            table *= np.sqrt(weight / len(y))[:, None]
+            table *= np.sqrt(weight)[:, None]
             beta[active] = lasso_path(table.T @ table, alphas[index : index + 1], beta[active])[:, 0]
             intercept, before = means[-1] - means[:-1] @ beta[active], output
             output = x @ beta + intercept

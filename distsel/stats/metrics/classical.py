@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..pairs import ROUNDING, PairMoments
+from ..pairs import ROUNDING
 from .tails import log_chi2_tail, log_f_tail
 
 
@@ -30,15 +30,14 @@ def _f_test(name: str, explained: float, residual: float, dof: float, residual_d
     )
 
 
-def f_regression(pair: PairMoments) -> Test:
-    explained = float(pair.correlation()) ** 2
-    return _f_test("f_regression", explained, 1 - explained, 1, float(pair.n) - 2)
+def f_regression(r: float, n_rows: float) -> Test:
+    return _f_test("f_regression", r * r, 1 - r * r, 1, n_rows - 2)
 
 
 def anova(sizes: np.ndarray, means: np.ndarray, within: float) -> Test:
     """One-way analysis of variance, from each group's size and mean and the squares within groups."""
     n, groups = sizes.sum(), int(np.count_nonzero(sizes))
-    between = float(sizes @ (means - sizes @ means / max(n, 1)) ** 2)
+    between = float(sizes @ (means - sizes @ means / (n or 1)) ** 2)
     return _f_test("anova", between, max(within, 0.0), groups - 1, n - groups)
 
 

@@ -88,14 +88,18 @@ def _extreme_cell(table: np.ndarray) -> Signal | None:
 
 
 def dependence(
-    table: np.ndarray, rows_ordered: bool, columns_ordered: bool, inflation: float = 1.0, trend_inflation: float = 1.0
+    table: np.ndarray,
+    rows_ordered: bool,
+    columns_ordered: bool,
+    design_effect: float = 1.0,
+    trend_design_effect: float = 1.0,
 ) -> tuple[float, float]:
     """The log p-value, and the effect as a share of the target's entropy (taken as one bit at most).
 
     `table` counts bins or levels by label, with missing values in row 0. Rows in groups tell less than
-    independent ones, so counts are divided by the inflation of variance that the groups cause.
+    independent ones, so counts are divided by the design effect of the groups.
     """
-    table = table[:, table.any(axis=0)] / inflation
+    table = table[:, table.any(axis=0)] / design_effect
     used = table.any(axis=1)
     if used.sum() < 2 or table.shape[1] < 2:
         return math.nan, math.nan
@@ -114,7 +118,7 @@ def dependence(
     pooled = occupied(pooled)
     tests = [
         _chi2_signal(*pearson(pooled), n) if min(pooled.shape) > 1 else None,
-        _trend(ranked * (inflation / trend_inflation), rows_ordered, columns_ordered),
+        _trend(ranked * (design_effect / trend_design_effect), rows_ordered, columns_ordered),
         _extreme_cell(table[used]),
     ]
     found = [test for test in tests if test]
@@ -125,7 +129,7 @@ def dependence(
     return log_p, max(0.0, *(test.information for test in found)) / min(entropy(classes), math.log(2))
 
 
-def group_inflation(table: np.ndarray, ordered: bool) -> float:
+def design_effect_of(table: np.ndarray, ordered: bool) -> float:
     """How many times more a sum of the target varies than with independent rows, from groups × labels."""
     table = occupied(table.astype(float))
     if min(table.shape) < 2:
@@ -138,7 +142,7 @@ def group_inflation(table: np.ndarray, ordered: bool) -> float:
     return max(1.0, max(overall, of_ranks) * len(table) / (len(table) - 1))
 
 
-def likeness_in_groups(ranks: np.ndarray, groups: np.ndarray) -> float:
+def intraclass_correlation(ranks: np.ndarray, groups: np.ndarray) -> float:
     """An upper confidence limit on the correlation between two rows of one group, from a sample of rows."""
     present = ~np.isnan(ranks)
     ranks, groups = ranks[present].astype(float), groups[present]

@@ -1,4 +1,4 @@
-"""One-feature models, fitted on each split's training parts and scored on its test part."""
+"""One-feature models, fitted on each split's training folds and scored on its test fold."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ def _mean_error(errors: np.ndarray, n_test: np.ndarray, n_train: np.ndarray) -> 
     return _mean_of_defined(np.maximum(errors, 0) / np.where((n_test > 0) & (n_train > 0), n_test, np.nan))
 
 
-def line_error(by_part: PairMoments, splits: Splits) -> float:
-    """The mean squared error of a least-squares line, from moments of shape (parts, present or missing)."""
-    present, absent = by_part[:, 0], by_part[:, 1]
+def line_error(by_fold: PairMoments, splits: Splits) -> float:
+    """The mean squared error of a least-squares line, from moments of shape (folds, present or missing)."""
+    present, absent = by_fold[:, 0], by_fold[:, 1]
     train, test, gaps = present.pooled(splits.train), present[splits.test], absent[splits.test]
     n_train = train.n + splits.train @ absent.n
     overall = share(train.n * train.mean_y + splits.train @ (absent.n * absent.mean_y), n_train)
@@ -33,7 +33,7 @@ def line_error(by_part: PairMoments, splits: Splits) -> float:
 
 
 def level_error(sizes: np.ndarray, sums: np.ndarray, splits: Splits) -> float:
-    """The mean squared error of level means, from levels × parts with missing values in row 0."""
+    """The mean squared error of level means, from levels × folds with missing values in row 0."""
     seen, totals = sizes @ splits.train.T, sums[:, :, 0] @ splits.train.T
     overall = share(totals.sum(axis=0), seen.sum(axis=0))
     fitted = np.where(seen > 0, share(totals, seen), overall)
@@ -43,7 +43,7 @@ def level_error(sizes: np.ndarray, sums: np.ndarray, splits: Splits) -> float:
 
 
 def level_auc(counts: np.ndarray, splits: Splits, scored: np.ndarray) -> float:
-    """The AUC of levels ordered by their training rate, from levels × parts × classes. Never flipped."""
+    """The AUC of levels ordered by their training rate, from levels × folds × classes. Never flipped."""
     classes = scored[1:] if counts.shape[2] == 2 else scored
     scores = np.full((len(splits.test), len(classes)), np.nan)
     for split, (members, held_out) in enumerate(zip(splits.train, splits.test)):
@@ -51,7 +51,7 @@ def level_auc(counts: np.ndarray, splits: Splits, scored: np.ndarray) -> float:
         seen, tested = train.sum(axis=1), test.sum(axis=1)
         for index, label in enumerate(classes if seen.any() else ()):
             rates = np.where(seen > 0, share(train[:, label], seen), train[:, label].sum() / seen.sum())
-            places = np.append(0, np.unique(rates[1:], return_inverse=True)[1] + 1)
+            places = np.append(0, np.unique(rates[1:].round(12), return_inverse=True)[1] + 1)
             sides = [np.bincount(places, side) for side in (tested - test[:, label], test[:, label], 0 * tested)]
             scores[split, index] = ValueTable.from_counts(np.column_stack(sides)).auc()[1]
     return _mean_of_defined(np.maximum([_mean_of_defined(of_class) for of_class in scores.T], 0.5))

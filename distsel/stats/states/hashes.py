@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..column import Column
 from ..jit import GOLDEN, identity, kernel, mix, order_key
+from ..rows import Rows
+from .base import Scan, State
 
 SKETCH_BITS = 14  # 16 kB, with a standard error of 0.8%
 
@@ -38,17 +41,17 @@ def _hash_rows(values: np.ndarray, valid: np.ndarray, start: int) -> np.uint64:
 
 
 @dataclass(frozen=True)
-class Content:
+class Fingerprint(State):
     """A hash of every value with its position. Equal numbers hash alike in any type."""
 
     digest: int
 
-    @staticmethod
-    def build(column: Column, start: int) -> Content:
-        return Content(int(_hash_rows(column.values, column.valid, start)))
+    @classmethod
+    def build(cls, column: Column, rows: Rows, scan: Scan) -> Fingerprint:
+        return Fingerprint(int(_hash_rows(column.values, column.valid, rows.start)))
 
-    def merge(self, other: Content) -> Content:
-        return Content((self.digest + other.digest) % 2**64)
+    def merge(self, other: Fingerprint) -> Fingerprint:
+        return Fingerprint((self.digest + other.digest) % 2**64)
 
 
 @kernel
@@ -61,21 +64,26 @@ def _smallest_hashes(values: np.ndarray, valid: np.ndarray, smallest: np.ndarray
 
 
 @dataclass(frozen=True)
-class Distinct:
+class DistinctSketch(State):
     """A HyperLogLog sketch of the number of distinct values."""
 
     registers: np.ndarray
 
-    @staticmethod
-    def build(column: Column) -> Distinct:
+    @classmethod
+    def build(cls, column: Column, rows: Rows, scan: Scan) -> DistinctSketch:
         empty = np.iinfo(np.uint64).max
         smallest = np.full(1 << SKETCH_BITS, empty)
         _smallest_hashes(column.values, column.valid, smallest)
         leading_zeros = 64 - SKETCH_BITS - np.frexp(smallest >> np.uint64(SKETCH_BITS))[1]
-        return Distinct(np.where(smallest == empty, 0, leading_zeros + 1).astype(np.uint8))
+        return DistinctSketch(np.where(smallest == empty, 0, leading_zeros + 1).astype(np.uint8))
 
-    def merge(self, other: Distinct) -> Distinct:
-        return Distinct(np.maximum(self.registers, other.registers))
+    @classmethod
+    def of_column(cls, chunks: Sequence[tuple[Column, Rows]], rows: Rows, scan: Scan) -> DistinctSketch:
+        """Empty: a whole column's values are counted exactly."""
+        return DistinctSketch(np.zeros(0, np.uint8))
+
+    def merge(self, other: DistinctSketch) -> DistinctSketch:
+        return DistinctSketch(np.maximum(self.registers, other.registers))
 
     def estimate(self) -> int:
         size, unused = len(self.registers), np.count_nonzero(self.registers == 0)

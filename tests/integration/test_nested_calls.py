@@ -62,7 +62,7 @@ with cluster() as client:
 
 
 def printed(program):
-    root = Path(__file__).parents[1]
+    root = Path(__file__).parents[2]
     done = subprocess.run([sys.executable, "-c", SETUP + program], capture_output=True, text=True, cwd=root)
     assert done.returncode == 0, done.stderr
     return done.stdout.splitlines()

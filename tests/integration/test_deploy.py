@@ -33,7 +33,7 @@ from distsel.cli import commands as cli
 from distsel.cli.flags import wants_json_logs
 from distsel.engine.executor.cluster import ALLOCATOR
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 DEPLOY = ROOT / "deploy"
 MANIFESTS = ["compose.yaml", "cronjob.yaml", "daskjob.yaml"]
 KUBERNETES = "1.32"

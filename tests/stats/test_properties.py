@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from boundaries import Boundaries
+from distsel.stats.summary import Setting, Summary
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from scipy import stats
@@ -21,7 +22,6 @@ from distsel.stats.pairs import PairMoments
 from distsel.stats.rows import Rows
 from distsel.stats.sampling import Glimpse
 from distsel.stats.states.hashes import Content, Distinct
-from distsel.stats.summary import Setting, Summary
 
 FEATURES = ["smooth", "narrow", "tied", "count", "sparse", "flag", "word"]
 SHIFTED = ["smooth", "tied"]

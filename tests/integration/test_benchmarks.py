@@ -129,7 +129,7 @@ def test_a_wrong_or_absent_answer_is_reported(wrong):
 
 @pytest.mark.parametrize("workload", WORKLOADS)
 def test_the_page_has_a_measured_row_for_every_job(workload):
-    page = (Path(__file__).parents[1] / "docs" / "benchmarks.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "benchmarks.md").read_text("utf-8")
     emptied = with_table(page, workload, "")
     for name in (job.name for job in JOBS if workload in job.workloads):
         assert page.count(f"\n| {name} |") == emptied.count(f"\n| {name} |") + 1, name

@@ -16,7 +16,7 @@ from distsel.options import Options
 from distsel.pipeline.toml import ESTIMATORS, STEPS
 from distsel.stats.ordering import METRICS
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^```(python|sh|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # These install or test the project itself, which .ci/run does.

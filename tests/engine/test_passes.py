@@ -5,6 +5,7 @@ import collections
 import numpy as np
 import pandas as pd
 import pytest
+from distsel.stats.summary import Summary
 from sklearn.metrics import roc_auc_score
 
 import distsel as ds
@@ -13,7 +14,6 @@ from distsel.data.sources import parquet
 from distsel.engine import close_pairs
 from distsel.engine import pairwise as correlations
 from distsel.stats import summary
-from distsel.stats.summary import Summary
 
 
 def related_frame(rows, columns, seed=0):

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from click.testing import CliRunner
+from distsel.engine.forecast import DryRunner, Planned
 
 import distsel as ds
 from distsel.cli import main
@@ -15,7 +16,6 @@ from distsel.data.sources.files import File
 from distsel.data.sources.parquet import Footer, ParquetPiece, source_of
 from distsel.engine import dataset as study
 from distsel.engine.executor.runner import Runner
-from distsel.engine.forecast import DryRunner, Planned
 from distsel.options import Options
 from distsel.pipeline.dry_run import forecast
 from distsel.pipeline.recipes import recipe_of
