@@ -1,17 +1,18 @@
-"""The calls that users make. `options` are the shared keywords, which `distsel.options.Options` lists."""
+"""The calls that users make."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
 from .engine.dataset import Dataset
 from .engine.opening import open_dataset, open_unsurveyed
 from .errors import require
+from .keywords import Keywords, spelt_out
 from .options import Options, as_names
 from .pipeline import comparing, tables
 from .pipeline.apply import write_selected
@@ -37,6 +38,8 @@ from .steps.scores import Score
 from .steps.searches import Recursive, Sequential
 from .steps.warnings import Warn
 
+Steps = str | os.PathLike[str] | Step | Sequence[Step]
+
 
 def _open(
     data: Any, options: Options, steps: Sequence[Step] = (), estimator: Any = None
@@ -45,7 +48,7 @@ def _open(
     return open_dataset(data, with_implied_task(options, steps, estimator))
 
 
-def _selection_call(data: Any, keywords: dict[str, Any]) -> tuple[Any, Recipe, Options]:
+def _selection_call(data: Any, **keywords: Any) -> tuple[Any, Recipe, Options]:
     given = with_job(keywords | {"data": data})
     require("data" in given, "Name the data: a file, folder, glob or URL, or a job's TOML file that does.")
     if is_job_file(keywords["recipe"]):
@@ -53,78 +56,212 @@ def _selection_call(data: Any, keywords: dict[str, Any]) -> tuple[Any, Recipe, O
     return given.pop("data"), recipe_of(given.pop("recipe", "auto"), given.pop("k", None)), Options.of(**given)
 
 
+@spelt_out
 def select(
-    data: Any, target: str | None = None, *, recipe: Any = "auto", k: int | None = None, **options: Any
+    data: Any, target: str | None = None, *, recipe: Steps = "auto", k: int | None = None, **options: Unpack[Keywords]
 ) -> Selection:
     """Choose columns, and give every candidate a verdict with a reason.
 
-    `recipe` is "auto", "screen", a list of steps, or a TOML file of steps. Both built-in recipes score every row
-    in one pass, exactly up to `exact_rows`, and treat being missing as information. "screen" then reads each column
-    at most once more; "auto" draws a sample of `max_rows`, on which boosted trees choose.
+    Both built-in recipes score every row in one pass, exactly up to `exact_rows`, and treat being missing as
+    information. "screen" then reads each column at most once more; "auto" draws a sample of `max_rows`, on which
+    boosted trees choose.
+
+    Parameters
+    ----------
+    data : path, URL, glob, list of paths, or frame
+        Parquet or CSV, or a pandas, Polars, Dask or Arrow table.
+    target : str, optional
+        The column to predict. Steps such as `DropMissing` need none.
+    recipe : "auto", "screen", list of Step, or path of a TOML file
+    k : int, optional
+        How many columns to keep, for a built-in recipe. By default the data decides.
+
+    Returns
+    -------
+    Selection
+        With the `selected` names, and a `table` of every verdict.
+
+    Examples
+    --------
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["age", "debt", "noise"])
+    >>> frame["late"] = 2 * frame["debt"] > frame["age"]
+    >>> ds.select(frame, "late", recipe="screen").selected
+    ['age', 'debt']
     """
-    data, chosen, keywords = _selection_call(data, options | {"target": target, "recipe": recipe, "k": k})
+    data, chosen, keywords = _selection_call(data, target=target, recipe=recipe, k=k, **options)
     with _open(data, keywords, chosen.steps) as dataset:
         return run_recipe(dataset, chosen)
 
 
+@spelt_out
 def dry_run(
-    data: Any, target: str | None = None, *, recipe: Any = "auto", k: int | None = None, **options: Any
+    data: Any, target: str | None = None, *, recipe: Steps = "auto", k: int | None = None, **options: Unpack[Keywords]
 ) -> pd.DataFrame:
-    """The passes that `select` would make, with their tasks, file opens, bytes and memory, from Parquet's footers.
+    """The passes that `select` would make, from the plan that it would follow.
 
-    The figures are estimates. They take it that every row matches and that no column is dropped, and leave out
-    the reading that confirms closely correlated pairs.
+    It reads Parquet's footers and, only where the plan depends on them, the target, the weights and the columns of
+    `where`. The figures are estimates. They take it that no column is dropped, and leave out the reading that
+    confirms closely correlated pairs.
+
+    Parameters
+    ----------
+    data : path, URL, glob, list of paths, or frame
+        Parquet or CSV, or a pandas, Polars, Dask or Arrow table.
+    target : str, optional
+        The column to predict.
+    recipe : "auto", "screen", list of Step, or path of a TOML file
+    k : int, optional
+        How many columns to keep, for a built-in recipe. By default the data decides.
+
+    Returns
+    -------
+    DataFrame
+        A row for each pass, with its `tasks`, `file_opens`, `bytes` and `memory_per_task`.
+
+    Examples
+    --------
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["age", "debt", "noise"])
+    >>> frame["late"] = 2 * frame["debt"] > frame["age"]
+    >>> list(ds.dry_run(frame, "late", recipe="screen").index)
+    ['survey of the target and where', 'statistics, exact', 'correlations']
     """
-    data, chosen, keywords = _selection_call(data, options | {"target": target, "recipe": recipe, "k": k})
+    data, chosen, keywords = _selection_call(data, target=target, recipe=recipe, k=k, **options)
     with open_unsurveyed(data, with_implied_task(keywords, chosen.steps), dry=True) as dataset:
         return planned_passes(dataset, chosen)
 
 
-def profile(data: Any, **options: Any) -> pd.DataFrame:
+@spelt_out
+def profile(data: Any, *, target: str | None = None, **options: Unpack[Keywords]) -> pd.DataFrame:
     """Describe each column, in one pass.
 
     Null, NaN and infinity are missing. `n_distinct` leaves missing values out, and `top_share` counts them as
-    a value; both are exact up to `exact_rows`, and the rest always. `attrs["exact"]` says which.
+    a value; both are exact up to `exact_rows`, and the rest always.
+
+    Parameters
+    ----------
+    data : path, URL, glob, list of paths, or frame
+        Parquet or CSV, or a pandas, Polars, Dask or Arrow table.
+    target : str, optional
+        A column to leave out, as the one to predict.
+
+    Returns
+    -------
+    DataFrame
+        A row for each column. `attrs["exact"]` says whether every figure is exact.
+
+    Examples
+    --------
+    >>> import distsel as ds, pandas as pd
+    >>> frame = pd.DataFrame({"age": [20, 50, None], "people": [2, 1, 1]})
+    >>> ds.profile(frame, weights="people")[["missing_rate", "mean"]].to_dict("records")
+    [{'missing_rate': 0.25, 'mean': 30.0}]
     """
-    with open_dataset(data, Options.of(**options)) as dataset:
+    with open_dataset(data, Options.of(target=target, **options)) as dataset:
         return tables.profile(dataset)
 
 
-def correlation(data: Any, **options: Any) -> pd.DataFrame:
+@spelt_out
+def correlation(data: Any, *, target: str | None = None, **options: Unpack[Keywords]) -> pd.DataFrame:
     """Pearson's r between the numeric and boolean columns, each pair on the rows that it shares.
 
-    Exact, in one pass up to 1,024 columns. A constant column has NaN.
+    Exact, in one pass up to 1,024 columns.
+
+    Parameters
+    ----------
+    data : path, URL, glob, list of paths, or frame
+        Parquet or CSV, or a pandas, Polars, Dask or Arrow table.
+    target : str, optional
+        A column to leave out, as the one to predict.
+
+    Returns
+    -------
+    DataFrame
+        A square matrix. A constant column has NaN.
+
+    Examples
+    --------
+    >>> import distsel as ds, pandas as pd
+    >>> ds.correlation(pd.DataFrame({"a": [1, 2, 3], "b": [1, 3, 2]}))["b"].round(2).to_dict()
+    {'a': 0.5, 'b': 1.0}
     """
-    with open_dataset(data, Options.of(**options)) as dataset:
+    with open_dataset(data, Options.of(target=target, **options)) as dataset:
         return tables.correlation(dataset)
 
 
+@spelt_out
 def score(
-    data: Any, target: str, metrics: str | Sequence[str] | None = None, *, estimator: Any = None, **options: Any
+    data: Any,
+    target: str,
+    metrics: str | Sequence[str] | None = None,
+    *,
+    estimator: Any = None,
+    **options: Unpack[Keywords],
 ) -> pd.DataFrame:
     """Score each column alone against the target, in one pass.
 
-    `metrics` are any of auc, mse, mi, mi_knn, test, dependence, r, iv and ks; by default those of the built-in recipes.
-    Rows without a target are left out. A score that is undefined is NaN, and `reason` says why. Rank statistics
-    are exact up to `exact_rows`; past it `attrs["exact"]` is false, and AUC and KS come with an error bound.
+    Rows without a target are left out. Rank statistics are exact up to `exact_rows`; past it `attrs["exact"]` is
+    false, and AUC and KS come with an error bound.
 
-    With an `estimator`, `model_score` is its held-out score on each column alone, on a sample of `max_rows`.
+    Parameters
+    ----------
+    data : path, URL, glob, list of paths, or frame
+        Parquet or CSV, or a pandas, Polars, Dask or Arrow table.
+    target : str
+        The column to predict.
+    metrics : str or list of str, optional
+        Any of auc, mse, mi, mi_knn, test, dependence, r, iv and ks; by default those of the built-in recipes.
+    estimator : scikit-learn estimator, optional
+        Adds `model_score`, its held-out score on each column alone, on a sample of `max_rows`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each column. A score that is undefined is NaN, and `reason` says why.
+
+    Examples
+    --------
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["age", "debt", "noise"])
+    >>> frame["late"] = 2 * frame["debt"] > frame["age"]
+    >>> ds.score(frame, "late", "auc")["auc"].idxmax()
+    'debt'
     """
     step = Score(metrics)
     with _open(data, Options.of(target=target, **options), [step], estimator) as dataset:
         return tables.score(dataset, step, estimator)
 
 
-def vif(data: Any, **options: Any) -> pd.Series:
+@spelt_out
+def vif(data: Any, *, target: str | None = None, **options: Unpack[Keywords]) -> pd.Series:
     """Each column's variance inflation factor, from every row, in two passes.
 
-    Gaps take the median, or their own level. A category gets one generalised VIF, a constant NaN, and every
-    column in an exact dependency infinity.
+    Gaps take the median, or their own level.
+
+    Parameters
+    ----------
+    data : path, URL, glob, list of paths, or frame
+        Parquet or CSV, or a pandas, Polars, Dask or Arrow table.
+    target : str, optional
+        A column to leave out, as the one to predict.
+
+    Returns
+    -------
+    Series
+        A category gets one generalised VIF, a constant NaN, and every column in an exact dependency infinity.
+
+    Examples
+    --------
+    >>> import distsel as ds, pandas as pd
+    >>> ds.vif(pd.DataFrame({"a": [1, 2, 3, 4], "b": [1, 3, 2, 4]})).round(2).to_dict()
+    {'a': 2.78, 'b': 2.78}
     """
-    with open_dataset(data, Options.of(**options)) as dataset:
+    with open_dataset(data, Options.of(target=target, **options)) as dataset:
         return tables.vif(dataset)
 
 
+@spelt_out
 def permutation_importance(
     model: Any,
     data: Any,
@@ -132,29 +269,83 @@ def permutation_importance(
     *,
     n_repeats: int = 5,
     feature_groups: Mapping[str, Sequence[str]] | None = None,
-    **options: Any,
+    **options: Unpack[Keywords],
 ) -> pd.DataFrame:
-    """What the score loses when each column, or each of `feature_groups`, is shuffled.
+    """What the score loses when each column is shuffled, on a sample of `max_rows` that one pass draws.
 
-    One pass draws a sample of `max_rows`. A fitted model is never refitted, and gets the columns as they are,
-    gaps included; any other is fitted within each fold, and scored on the held-out rows.
+    Parameters
+    ----------
+    model : scikit-learn estimator
+        A fitted one is never refitted, and gets the columns as they are, gaps included. Any other is fitted within
+        each fold, and scored on the held-out rows.
+    data : path, URL, glob, list of paths, or frame
+        Parquet or CSV, or a pandas, Polars, Dask or Arrow table.
+    target : str
+        The column to predict.
+    n_repeats : int, default 5
+        How often each column is shuffled.
+    feature_groups : dict of str to list of str, optional
+        Columns to shuffle together, by a name for each group.
+
+    Returns
+    -------
+    DataFrame
+        `importance_mean` and `importance_std`, for each column or group.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["age", "debt", "noise"])
+    >>> frame["late"] = 2 * frame["debt"] > frame["age"]
+    >>> ds.permutation_importance(LogisticRegression(), frame, "late")["importance_mean"].idxmax()
+    'debt'
     """
     with _open(data, Options.of(target=target, **options), estimator=model) as dataset:
         return comparing.permutation_importance(dataset, model, n_repeats, feature_groups or {})
 
 
+@spelt_out
 def compare(
-    data: Any, target: str, subsets: Mapping[str, Sequence[str] | Selection], estimator: Any = None, **options: Any
+    data: Any,
+    target: str,
+    subsets: Mapping[str, Sequence[str] | Selection],
+    estimator: Any = None,
+    **options: Unpack[Keywords],
 ) -> pd.DataFrame:
-    """The held-out score, its spread over folds and the fit time of each subset, and of "all" columns.
+    """The held-out score of each subset, and of "all" columns, on a sample of `max_rows` that one pass draws.
 
-    One pass draws a sample of `max_rows`. The default estimator is boosted trees, which take gaps as they are.
     Subsets that were chosen on these rows score too well here; pass `validation` for a fair figure.
+
+    Parameters
+    ----------
+    data : path, URL, glob, list of paths, or frame
+        Parquet or CSV, or a pandas, Polars, Dask or Arrow table.
+    target : str
+        The column to predict.
+    subsets : dict of str to list of str or Selection
+    estimator : scikit-learn estimator, optional
+        By default boosted trees, which take gaps as they are.
+
+    Returns
+    -------
+    DataFrame
+        For each subset `n_features`, `score`, its spread over folds as `score_std`, and `fit_seconds`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["age", "debt", "noise"])
+    >>> frame["late"] = 2 * frame["debt"] > frame["age"]
+    >>> ds.compare(frame, "late", {"two": ["age", "debt"]}, LogisticRegression())["score"].round(2).to_dict()
+    {'two': 1.0, 'all': 1.0}
     """
     with _open(data, Options.of(target=target, **options), estimator=estimator) as dataset:
         return comparing.compare(dataset, subsets, estimator)
 
 
+@spelt_out
 def apply(
     selection: Selection,
     data: Any,
@@ -162,10 +353,40 @@ def apply(
     *,
     passthrough: str | Sequence[str] = (),
     overwrite: bool = False,
-    **options: Any,
+    target: str | None = None,
+    **options: Unpack[Keywords],
 ) -> tuple[int, list[str]]:
-    """Write the selected and derived columns as Parquet, in one pass on the workers. Returns the rows and the columns.
+    """Write the selected and derived columns as Parquet, in one pass on the workers. Values are written as they are.
 
-    The target goes along where the data has it, as do `keep` and `passthrough`. Values are written as they are.
+    Parameters
+    ----------
+    selection : Selection
+    data : path, URL, glob, list of paths, or frame
+        Parquet or CSV, or a pandas, Polars, Dask or Arrow table.
+    out : path or URL
+        The folder to write.
+    passthrough : str or list of str, optional
+        More columns to write, such as keys. Those in `keep` go along too.
+    overwrite : bool, default False
+        Whether to replace an earlier output of `apply`.
+    target : str, optional
+        By default the selection's, which goes along where the data has it.
+
+    Returns
+    -------
+    n_rows : int
+    columns : list of str
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["age", "debt", "noise"])
+    >>> frame["late"] = 2 * frame["debt"] > frame["age"]
+    >>> selection = ds.select(frame, "late", recipe="screen")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ds.apply(selection, frame, f"{folder}/narrow")
+    (500, ['age', 'debt', 'late'])
     """
-    return write_selected(selection, data, os.fspath(out), as_names(passthrough), overwrite, Options.of(**options))
+    keywords = Options.of(target=target, **options)
+    return write_selected(selection, data, os.fspath(out), as_names(passthrough), overwrite, keywords)

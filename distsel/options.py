@@ -11,6 +11,7 @@ from typing import Any
 from .errors import require, unknown
 
 TASKS = ("classification", "regression")
+MOST_FOLDS = 100
 RECORDED = (
     *("columns", "exclude", "keep", "where", "missing", "categorical", "scoring", "weights"),
     *("cv", "groups", "time", "random_state", "max_rows", "exact_rows", "csv"),
@@ -32,6 +33,15 @@ def as_names(names: Any) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
+class SplitterFolds:
+    """What `cv` becomes once a splitter's folds are a column of the frame."""
+
+    forward: bool  # whether each fold trains on the earlier ones only
+    described: str
+    column: str = "(fold)"
+
+
+@dataclass(frozen=True)
 class Options:
     target: str | None = _keyword("The column to predict.")
     columns: Sequence[str] | None = _keyword("The candidates; by default every other column.")
@@ -44,7 +54,7 @@ class Options:
     positive: Any = _keyword("The positive class; by default the rarer one.")
     scoring: Any = _keyword("A scikit-learn scorer for models; by default AUC or R².")
     weights: str | None = _keyword("A column of weights: a row of weight 2 counts twice, and one of 0 not at all.")
-    cv: int | str = _keyword("The number of folds, or the name of a fold column.", 5)
+    cv: Any = _keyword("The number of folds, the name of a fold column or, for a frame, a scikit-learn splitter.", 5)
     groups: str | None = _keyword("A column whose groups stay whole in folds, such as a customer's key.")
     time: str | None = _keyword("A column of times: train on the past only.")
     validation: Any = _keyword("A second dataset to score on, in place of folds.")
@@ -74,8 +84,8 @@ class Options:
             object.__setattr__(self, name, None if value is None else str(value))
         require(self.task in (None, *TASKS), f"task must be 'classification' or 'regression', not {self.task!r}.")
         require(
-            isinstance(self.cv, str) or (is_count(self.cv, 2) and self.cv <= 100),
-            f"cv must be from 2 to 100 folds, or the name of a fold column, not {self.cv!r}.",
+            self.fold_column is not None or self.has_splitter or (is_count(self.cv, 2) and self.cv <= MOST_FOLDS),
+            f"cv must be from 2 to {MOST_FOLDS} folds, the name of a fold column or a splitter, not {self.cv!r}.",
         )
         for name, least in (("random_state", 0), ("max_rows", 10), ("exact_rows", 0)):
             value = getattr(self, name)
@@ -87,8 +97,12 @@ class Options:
         )
         require(self.client is None or self.workers is None, "Give either client (--scheduler) or workers, not both.")
         require(
-            not (self.fold_column and (self.time or self.groups or self.validation is not None)),
+            not (isinstance(self.cv, str) and (self.time or self.groups or self.validation is not None)),
             "A fold column in cv fixes the folds, so leave out groups, time and validation.",
+        )
+        require(
+            not (self.has_splitter and (self.time or self.validation is not None)),
+            "A splitter in cv fixes the folds, so leave out time and validation.",
         )
 
     @staticmethod
@@ -100,7 +114,14 @@ class Options:
         return Options(**{name: value for name, value in keywords.items() if value is not None})
 
     @property
+    def has_splitter(self) -> bool:
+        """Or a list of training and test rows, as scikit-learn also takes."""
+        return not isinstance(self.cv, str | type) and (hasattr(self.cv, "split") or isinstance(self.cv, Iterable))
+
+    @property
     def fold_column(self) -> str | None:
+        if isinstance(self.cv, SplitterFolds):
+            return self.cv.column
         return self.cv if isinstance(self.cv, str) else None
 
     @property
@@ -122,7 +143,10 @@ class Options:
 
     def record(self) -> dict[str, Any]:
         """The keywords that shape a result. Those that say where it ran, or hold credentials, are left out."""
-        return {name: getattr(self, name) for name in RECORDED} | {"validation": self.validation is not None}
+        record = {name: getattr(self, name) for name in RECORDED}
+        if isinstance(self.cv, SplitterFolds):
+            record["cv"] = self.cv.described
+        return record | {"validation": self.validation is not None}
 
     def missing_in(self, column: str) -> list[Any]:
         values = self.missing

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import os
 import warnings
 from dataclasses import fields
-from typing import Any
+from typing import Any, Unpack
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from .api import select
+from .api import Steps, select
 from .engine.opening import open_unsurveyed
 from .errors import few, require
+from .keywords import Keywords, spelt_out
 from .options import Options
 
 KEYWORDS = {keyword.name: keyword.default for keyword in fields(Options)}
 GIVEN_TARGET = "(y)"
+GIVEN_WEIGHTS = "(sample_weight)"
+GIVEN_GROUPS = "(groups)"
 
 
 def _is_frame(data: Any) -> bool:
-    return hasattr(data, "columns") or hasattr(data, "collect_schema")
+    return isinstance(data, pd.DataFrame) or nw.from_native(data, pass_through=True, allow_series=False) is not data
 
 
 def _is_location(data: Any) -> bool:
@@ -40,16 +43,21 @@ def _as_frame(X: Any, estimator: Any) -> Any:
     return pd.DataFrame(array, copy=False).add_prefix("x")
 
 
-def _with_target(frame: Any, y: Any, name: str) -> Any:
-    require(not _is_location(frame), "With a path, y must be the name of the target's column.")
-    if not isinstance(frame, pd.DataFrame) and hasattr(frame, "assign"):
-        require(hasattr(y, "dask"), "With a Dask frame, y must be a Dask series or the name of the target's column.")
-        return frame.assign(**{name: y})
-    values = y.array if isinstance(y, pd.Series) else pd.Series(column_or_1d(y, warn=True)).infer_objects().array
+def _with_column(frame: Any, given: Any, name: str, argument: str) -> Any:
+    """The frame with an argument of `fit` as one more column, matched by position."""
+    require(not _is_location(frame), f"With a path, {argument} must be the name of a column.")
+    if nw.dependencies.is_dask_dataframe(frame):
+        require(hasattr(given, "dask"), f"With a Dask frame, {argument} must be a Dask series or the name of a column.")
+        return frame.assign(**{name: given})
+    if not isinstance(frame, pd.DataFrame):
+        frame = nw.from_native(frame).lazy().collect().to_pandas()
+    if not isinstance(given, pd.Series):
+        given = pd.Series(column_or_1d(given, warn=True, input_name=argument)).infer_objects()
     require(
-        len(values) == len(frame), f"X has {len(frame):,} rows but y has {len(values):,}; pass one target for each row."
+        len(given) == len(frame),
+        f"X has {len(frame):,} rows but {argument} has {len(given):,}; pass one value for each row.",
     )
-    return (frame if isinstance(frame, pd.DataFrame) else frame.to_pandas()).assign(**{name: values})
+    return frame.assign(**{name: given.array})
 
 
 def _order_warnings(X: Any, y: Any, whose: str) -> list[str]:
@@ -59,17 +67,27 @@ def _order_warnings(X: Any, y: Any, whose: str) -> list[str]:
         return []
     return [
         f"{whose} have the same index in a different order, and their rows were matched by position, as in "
-        "scikit-learn. To match them by index, pass y.loc[X.index]."
+        "scikit-learn. To match them by index, reorder with .loc[X.index]."
     ]
 
 
-def _is_pair(validation: Any) -> bool:
-    return isinstance(validation, tuple) and len(validation) == 2 and not _is_location(list(validation))
+def _is_arrays(validation: Any) -> bool:
+    """Whether it is (X, y) or (X, y, sample_weight)."""
+    return isinstance(validation, tuple) and len(validation) in (2, 3) and not _is_location(list(validation))
+
+
+def _validation_frame(arrays: tuple[Any, ...], options: dict[str, Any], estimator: Any) -> Any:
+    X, y, *sample_weight = arrays
+    frame = _with_column(_as_frame(X, estimator), y, options["target"], "y")
+    if sample_weight:
+        require(options["weights"], "The validation data has weights but X has none; pass sample_weight to fit.")
+        return _with_column(frame, sample_weight[0], options["weights"], "sample_weight")
+    return frame.assign(**{GIVEN_WEIGHTS: 1}) if options["weights"] == GIVEN_WEIGHTS else frame
 
 
 def _target_in_validation(X: Any, y: Any, options: dict[str, Any]) -> str:
     """The validation data's column for y: the one named in target, or as y is, or else the only one that X lacks."""
-    inputs = set(map(str, getattr(X, "column_names", X.columns)))
+    inputs = set(map(str, nw.from_native(X).collect_schema()))
     if options["target"] and options["target"] not in inputs:
         return str(options["target"])
     reading = {name: options[name] for name in ("client", "timeout", "cache", "storage_options", "csv")}
@@ -86,28 +104,41 @@ def _target_in_validation(X: Any, y: Any, options: dict[str, Any]) -> str:
 
 
 class Selector(TransformerMixin, BaseEstimator):
-    """Runs `select` in `fit`, and keeps the selected columns in `transform`. It takes every keyword of `select`.
+    """A scikit-learn transformer that runs `select` in `fit`, and keeps the selected columns in `transform`.
 
-    X is an array, a frame of any kind or a path; y is the target's values, or its column's name. After fitting,
-    `result_` is the Selection. A frame stays the kind of frame that it is, and a Dask frame stays lazy.
+    A frame stays the kind of frame that it is, and a Dask frame stays lazy.
+
+    Parameters
+    ----------
+    recipe : "auto", "screen", list of Step, or path of a TOML file
+    k : int, optional
+        How many columns to keep, for a built-in recipe. By default the data decides.
+    target : str, optional
+        The column of X to predict, in place of y.
+    **options
+        Any other keyword of `select`. `validation` also takes `(X, y)` or `(X, y, sample_weight)`.
+
+    Attributes
+    ----------
+    result_ : Selection
+
+    Examples
+    --------
+    >>> import distsel as ds, numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(500, 3))
+    >>> ds.Selector("screen").fit(X, X[:, 1] > 0, sample_weight=np.linspace(1, 2, 500)).get_support()
+    array([False,  True, False])
     """
 
-    def __init__(self, recipe: Any = "auto", k: int | None = None, **options: Any) -> None:
-        self.recipe, self.k = recipe, k
+    @spelt_out  # scikit-learn reads the parameters from the signature
+    def __init__(
+        self, recipe: Steps = "auto", k: int | None = None, *, target: str | None = None, **options: Unpack[Keywords]
+    ) -> None:
+        self.recipe = recipe
+        self.k = k
         if unexpected := options.keys() - KEYWORDS.keys():
             Options.of(**dict.fromkeys(unexpected))
-        self.__dict__.update(KEYWORDS | options)
-
-    # scikit-learn reads the parameters from the signature, and the keywords are defined in Options alone.
-    __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-        [
-            *list(inspect.signature(__init__).parameters.values())[:-1],
-            *(
-                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value)
-                for name, value in KEYWORDS.items()
-            ),
-        ]
-    )
+        self.__dict__.update(KEYWORDS | options, target=target)
 
     def __sklearn_clone__(self) -> Selector:
         parameters = self.get_params(deep=False)
@@ -128,7 +159,19 @@ class Selector(TransformerMixin, BaseEstimator):
     def _named(self, array: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(array, columns=self._inputs, copy=False)
 
-    def fit(self, X: Any, y: Any = None) -> Selector:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Selector:
+        """Choose the columns.
+
+        Parameters
+        ----------
+        X : array, frame of any kind, or path
+        y, sample_weight, groups : array or str, optional
+            A value for each row, or the name of a column of X.
+
+        Returns
+        -------
+        Selector
+        """
         options = {name: getattr(self, name) for name in KEYWORDS}
         if isinstance(y, str):
             options["target"], y = y, None
@@ -142,18 +185,34 @@ class Selector(TransformerMixin, BaseEstimator):
             self._has_names = all(isinstance(name, str) for name in X.columns)
         X, validation = _as_frame(X, self), options["validation"]
         doubts = _order_warnings(X, y, "X and y")
+        by_name = validation is not None and not _is_arrays(validation) and not _is_location(X)
         if y is not None:
-            by_name = validation is not None and not _is_pair(validation) and not _is_location(X)
             options["target"] = _target_in_validation(X, y, options) if by_name else GIVEN_TARGET
-            X = _with_target(X, y, options["target"])
-        if _is_pair(validation):
+            X = _with_column(X, y, options["target"], "y")
+        for argument, keyword, given, column in (
+            ("sample_weight", "weights", sample_weight, GIVEN_WEIGHTS),
+            ("groups", "groups", groups, GIVEN_GROUPS),
+        ):
+            if given is None:
+                continue
+            require(options[keyword] is None, f"Give {argument} to fit, or {keyword} to Selector, not both.")
+            options[keyword] = given if isinstance(given, str) else column
+            if not isinstance(given, str):
+                doubts += _order_warnings(X, given, f"X and {argument}")
+                X = _with_column(X, given, column, argument)
+        require(
+            not (by_name and options["weights"] == GIVEN_WEIGHTS),
+            "With an array of weights, pass validation=(X, y, sample_weight); or name a column in sample_weight.",
+        )
+        if _is_arrays(validation):
             doubts += _order_warnings(validation[0], validation[1], "The validation data's X and y")
-            options["validation"] = _with_target(_as_frame(validation[0], self), validation[1], options["target"])
+            options["validation"] = _validation_frame(validation, options, self)
         for doubt in doubts:  # in a pipeline, nobody reads the result
             warnings.warn(doubt, UserWarning, stacklevel=2)
         self.result_ = select(X, recipe=self.recipe, k=self.k, **options)
         self.result_.warnings.extend(doubts)
-        self._inputs = [name for name in self.result_.facts["input"]["columns"] if name != options["target"]]
+        added = (options["target"], GIVEN_WEIGHTS, GIVEN_GROUPS)
+        self._inputs = [name for name in self.result_.facts["input"]["columns"] if name not in added]
         self.n_features_in_ = len(self._inputs)
         if self._has_names:
             self.feature_names_in_ = np.array(self._inputs, dtype=object)

@@ -3,12 +3,14 @@
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+import sklearn
 from dask.callbacks import Callback
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -115,3 +117,51 @@ def test_a_dask_frame_stays_lazy(X, y):
 def test_transform_before_fit_is_refused(X):
     with pytest.raises(NotFittedError):
         ds.Selector(recipe="screen").transform(X)
+
+
+@pytest.fixture(scope="module")
+def weight(X):
+    """Nothing where `d` decides the target, so that `b` alone matters."""
+    return (X["d"].abs() < 0.3) * np.linspace(1, 3, len(X))
+
+
+@pytest.mark.parametrize("kind", ["series", "list", "name", "arrays", "dask", "polars"])
+def test_sample_weight_is_the_weights_column(X, y, weight, kind):
+    expected = ds.select(X.assign(y=y, w=weight), "y", recipe="screen", weights="w")
+    arguments = {
+        "series": lambda: (X, y, weight),
+        "list": lambda: (X, y, weight.tolist()),
+        "name": lambda: (X.assign(w=weight), y, "w"),
+        "arrays": lambda: (X.to_numpy(), y.to_numpy(), weight.to_numpy()),
+        "dask": lambda: [dd.from_pandas(each, npartitions=2) for each in (X, y, weight)],
+        "polars": lambda: (pl.from_pandas(X), y.to_numpy(), weight.to_numpy()),
+    }[kind]()
+    selector = ds.Selector("screen").fit(*arguments)
+    assert list(selector.get_support(indices=True)) == [1]
+    assert list(selector.result_.table["auc"]) == pytest.approx(list(expected.table["auc"]))
+    assert selector.transform(arguments[0]).shape[1] == 1
+
+
+def test_validation_arrays_take_weights(X, weight):
+    y = X["b"] + X["c"] ** 3
+    selector = ds.Selector([ds.Score("mse")], validation=(X[200:], y[200:], weight[200:]))
+    selector.fit(X[:200], y[:200], sample_weight=weight[:200])
+    line = np.polyfit(X["c"][:200], y[:200], 1, w=np.sqrt(weight[:200]))
+    expected = np.average((np.polyval(line, X["c"][200:]) - y[200:]) ** 2, weights=weight[200:])
+    assert selector.result_.table.loc["c", "mse"] == pytest.approx(expected)
+
+
+def test_groups_are_the_groups_column(X, y):
+    groups = np.arange(len(X)) // 10
+    selector = ds.Selector([ds.Score("mse")]).fit(X, y, groups=groups)
+    expected = ds.score(X.assign(y=y, g=groups), "y", "mse", groups="g")
+    assert list(selector.result_.table["mse"]) == list(expected["mse"])
+    assert list(selector.feature_names_in_) == list(X)
+
+
+def test_weights_and_groups_are_routed_through_a_pipeline(X, y, weight):
+    with sklearn.config_context(enable_metadata_routing=True):
+        selector = ds.Selector("screen", cv=GroupKFold(3)).set_fit_request(sample_weight=True, groups=True)
+        pipeline = make_pipeline(selector, LogisticRegression().set_fit_request(sample_weight=False))
+        pipeline.fit(X, y, sample_weight=weight, groups=np.arange(len(X)) // 2)
+    assert list(pipeline[-1].feature_names_in_) == ["b"]

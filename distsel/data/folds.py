@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import require
+from ..options import MOST_FOLDS
 from ..stats.coding import Coding
 from ..stats.column import Column, order_keys
 from ..stats.histogram import Histogram, quantile_codes
@@ -17,7 +18,6 @@ from ..stats.rows import Splits
 from ..stats.sampling import balanced_group_folds, key_of
 from .blocks import FileRows
 
-MOST_FOLDS = 100
 GROUPS_PER_FOLD = 20  # from which chance fills the folds evenly enough
 
 
@@ -55,14 +55,17 @@ class Folds:
         return in_turn + by_name * (file.strata < self.count)
 
 
-def given_folds(name: str, values: Histogram) -> Folds:
+def given_folds(name: str, values: Histogram, forward: bool) -> Folds:
     count = len(values.bounds)
     require(
         2 <= count <= MOST_FOLDS,
         f"The fold column {name!r} must hold from 2 to {MOST_FOLDS} distinct values; "
         "to keep many groups whole, name it in groups.",
     )
-    return Folds(Splits.folds(count), "column", name, Coding.of(values.floors, np.arange(count), count))
+    coding = Coding.of(values.floors, np.arange(count), count)
+    if forward:
+        return Folds(Splits.forward(count), "time", name, coding)
+    return Folds(Splits.folds(count), "column", name, coding)
 
 
 def _between_files(ranges: Sequence[tuple[int, int, int]]) -> tuple[np.ndarray, np.ndarray]:

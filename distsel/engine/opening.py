@@ -20,6 +20,7 @@ from ..data.retyping import with_rules, with_types
 from ..data.sources.base import Source
 from ..data.sources.opening import open_source
 from ..data.sources.staging import Workspace
+from ..data.splitter import with_fold_column
 from ..data.text.cells import Rule
 from ..errors import few
 from ..options import Options
@@ -120,6 +121,8 @@ def open_unsurveyed(
 
     If `dry`, nothing is decoded or written.
     """
+    if options.has_splitter:
+        data, options = with_fold_column(data, options)
     inputs = Inputs.of([data, options.validation], options.storage_options)
     root = cache_root(options, inputs)
     if not dry:

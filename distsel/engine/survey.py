@@ -16,7 +16,7 @@ from ..data.folds import Folds
 from ..data.sources.opening import NO_MATCH
 from ..data.targets import Target, TargetScan, describe_target
 from ..errors import require
-from ..options import Options
+from ..options import Options, SplitterFolds
 from ..stats.histogram import Histogram
 from ..stats.jit import values_of
 from ..stats.metrics.base import finish, needs_of
@@ -232,8 +232,9 @@ def survey(dataset: Dataset) -> Dataset:
     if dataset.held_out:
         dataset = _with_held_out(dataset, target, summaries["target"])
         chosen = Folds(Splits.validation(), "validation")
-    elif isinstance(options.cv, str):
-        chosen = folds.given_folds(options.cv, _view(dataset, options.cv, summaries["cv"]).histogram)
+    elif (name := options.fold_column) is not None:
+        forward = isinstance(options.cv, SplitterFolds) and options.cv.forward
+        chosen = folds.given_folds(name, _view(dataset, name, summaries["cv"]).histogram, forward)
     elif options.time is not None:
         dataset, chosen = _with_periods(dataset, options.time, summaries["time"], _time_ranges(stored, counts))
     elif options.groups is not None:

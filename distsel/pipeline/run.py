@@ -11,6 +11,7 @@ import pandas as pd
 from .. import __version__
 from ..engine.dataset import Dataset
 from ..errors import few, require
+from ..options import SplitterFolds
 from ..results.selection import Selection
 from ..steps.base import Outcome, Step
 from .association import association_tables
@@ -105,6 +106,7 @@ def _warn_of_gaps(passes: Passes) -> int:
 def _facts(passes: Passes, recipe: Recipe, verdicts: _Verdicts) -> dict[str, Any]:
     dataset = passes.dataset
     target, source = dataset.context.target, dataset.source
+    not_inputs = {*source.index_columns, SplitterFolds.column}
     return {
         "distsel": __version__,
         "recipe": recipe.record(),
@@ -112,7 +114,7 @@ def _facts(passes: Passes, recipe: Recipe, verdicts: _Verdicts) -> dict[str, Any
             "name": source.name,
             "fingerprint": source.fingerprint,
             "assumed": source.assumed,
-            "columns": [name for name in source.fields if name not in source.index_columns],
+            "columns": [name for name in source.fields if name not in not_inputs],
         },
         "options": dataset.options.record(),
         "target": target and target.name,

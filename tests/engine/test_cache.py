@@ -8,12 +8,13 @@ from pathlib import Path
 import fsspec
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import distsel as ds
 from distsel.data.sources.parquet import ParquetPiece
 from distsel.engine import codec
-from distsel.engine.cache import CHECK_BYTES
+from distsel.engine.cache import CHECK_BYTES, TIME_BYTES
 
 
 def customers(seed=0, rows=600):
@@ -160,10 +161,13 @@ def test_entries_are_json_and_arrays_not_pickles(data, tmp_path):
     select(data, cache=tmp_path)
     assert entries(tmp_path)
     for path in entries(tmp_path):
-        head, _, arrays = path.read_bytes()[CHECK_BYTES:].partition(b"\n")
+        stored = path.read_bytes()[CHECK_BYTES + TIME_BYTES :]
+        content = pa.decompress(stored[8:], int.from_bytes(stored[:8]), "zstd", asbytes=True)
+        head, _, arrays = content.partition(b"\n")
         assert sum(json.loads(head)[1]) == len(arrays)
+    foreign = b'[["Popen", []], []]\n'
     with pytest.raises(KeyError):
-        codec.decode(b'[["Popen", []], []]\n')
+        codec.decode(len(foreign).to_bytes(8) + pa.compress(foreign, "zstd", asbytes=True))
 
 
 def test_a_cache_can_be_on_another_file_system(data, tmp_path, decoded):

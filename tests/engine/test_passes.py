@@ -5,15 +5,14 @@ import collections
 import numpy as np
 import pandas as pd
 import pytest
-from distsel.stats.summary import Summary
+from boundaries import Boundaries
 from sklearn.metrics import roc_auc_score
 
 import distsel as ds
-from distsel.data import reading
+from distsel.data import blocks, reading
 from distsel.data.sources import parquet
-from distsel.engine import close_pairs
-from distsel.engine import pairwise as correlations
-from distsel.stats import summary
+from distsel.engine import close_pairs, pairwise, scan
+from distsel.stats.states import base
 
 
 def related_frame(rows, columns, seed=0):
@@ -29,7 +28,7 @@ def related_frame(rows, columns, seed=0):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Make a few thousand rows take the paths that millions would."""
-    monkeypatch.setattr(reading, "BLOCK_ROWS", 500)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 500)
     monkeypatch.setattr(parquet, "PIECE_ROWS", 500)
     monkeypatch.setattr(close_pairs, "CHEAP_PRODUCTS", 0)
 
@@ -62,28 +61,24 @@ def test_screen_decodes_each_candidate_at_most_twice(tmp_path, small_blocks, dec
     ("recipe", "needs"),
     [
         ([ds.DropMissing(0.5)], set()),
-        ([ds.DropConstant(), ds.DropLowVariance(0.1)], {"moments"}),
-        ([ds.DropDuplicates()], {"content"}),
-        ([ds.KeepBest("test", k=2)], {"classes"}),
-        ([ds.KeepBest("auc", k=2)], {"order"}),
+        ([ds.DropConstant(), ds.DropLowVariance(0.1)], {"Spread"}),
+        ([ds.DropDuplicates()], {"Fingerprint"}),
+        ([ds.KeepBest("test", k=2)], {"ClassMoments"}),
+        ([ds.KeepBest("auc", k=2)], {"Distribution"}),
     ],
 )
 def test_a_recipe_pays_only_for_what_its_steps_need(tmp_path, monkeypatch, decoded, recipe, needs):
     related_frame(300, 4).to_parquet(tmp_path / "t.parquet")
-    built, build, of_whole = set(), Summary.build, Summary.of_whole
+    built, scan_of = set(), scan.Scan
 
-    def recording(column, rows, needs, setting, *more, **named):
-        built.update(needs if setting.n_labels else ())
-        return build(column, rows, needs, setting, *more, **named)
+    def recording(needs, setting, *more):
+        made = scan_of(needs, setting, *more)
+        built.update(state.__name__ for state in made.states if setting.n_labels)
+        return made
 
-    def recording_whole(pieces, rows, needs, *more):
-        built.update(needs)
-        return of_whole(pieces, rows, needs, *more)
-
-    monkeypatch.setattr(Summary, "build", recording)
-    monkeypatch.setattr(Summary, "of_whole", recording_whole)
+    monkeypatch.setattr(scan, "Scan", recording)
     ds.select(tmp_path, "y", recipe=recipe)
-    assert built == needs
+    assert built == {"Counts", *needs}
     assert decoded["x0"] == 300
 
 
@@ -91,7 +86,7 @@ def test_a_recipe_pays_only_for_what_its_steps_need(tmp_path, monkeypatch, decod
 @pytest.mark.parametrize("seed", range(3))
 def test_pairs_proved_apart_on_some_rows_are_apart_on_all(tmp_path, small_blocks, monkeypatch, tile, held, seed):
     monkeypatch.setattr(close_pairs, "LARGEST_HELD_HEAD", held)
-    monkeypatch.setattr(correlations, "WIDEST_TILE", tile)
+    monkeypatch.setattr(pairwise, "WIDEST_TILE", tile)
     frame = related_frame(5000, 30, seed).drop(columns="y")
     # unrelated in the first rows, and close on the whole
     frame["late"] = np.where(frame.index < 1500, 0.2 * frame["x2"], frame["x6"])
@@ -113,7 +108,7 @@ def test_a_row_group_too_large_to_hold_is_streamed(tmp_path, monkeypatch):
     options = {"target": "y", "recipe": "screen", "where": [("x2", ">", -1)]}
     whole = ds.select(tmp_path, **options).table
     monkeypatch.setattr(reading, "LARGEST_BATCH", 2000)
-    monkeypatch.setattr(reading, "STREAM_BYTES", 2000)
+    monkeypatch.setattr(blocks, "STREAM_BYTES", 2000)
     monkeypatch.setattr(reading, "BLOCK_ROWS", 6000)
     monkeypatch.delattr(parquet.ParquetPiece, "read")
     pd.testing.assert_frame_equal(ds.select(tmp_path, **options).table, whole)
@@ -138,7 +133,7 @@ def test_large_pieces_of_a_column_are_summarised_apart(write_parquet, small_bloc
     metrics = ["auc", "mse", "mi", "test", "dependence", "ks"]
     data = write_parquet(frame, [[500] * 18])
     joined = ds.profile(data), ds.score(data, "y", metrics)
-    monkeypatch.setattr(summary, "SMALL_PIECE", 10)
+    monkeypatch.setattr(base, "SMALL_CHUNK", 10)
     for apart, expected in zip((ds.profile(data), ds.score(data, "y", metrics)), joined):
         pd.testing.assert_frame_equal(apart, expected, rtol=1e-9)
 
@@ -153,7 +148,7 @@ def test_values_that_span_every_exponent_are_ranked_exactly():
 
 @pytest.mark.parametrize("tile", [1024, 40])
 def test_what_lies_in_a_gap_leaves_no_trace_in_the_pair(monkeypatch, tile):
-    monkeypatch.setattr(correlations, "WIDEST_TILE", tile)
+    monkeypatch.setattr(pairwise, "WIDEST_TILE", tile)
     rng = np.random.default_rng(0)
     values = rng.normal(size=(1500, 70)) + rng.normal(size=(1500, 1))
     values[rng.random(values.shape) < np.linspace(0, 0.98, 70)] = np.nan
@@ -170,7 +165,7 @@ def test_what_lies_in_a_gap_leaves_no_trace_in_the_pair(monkeypatch, tile):
 @pytest.mark.parametrize("n_classes", [2, 7])
 @pytest.mark.parametrize("common", [np.float64(0), np.float32(-2.5), np.int64(2**60 + 1), np.float64(1e9)])
 def test_a_column_of_mostly_one_value_is_ranked_exactly(write_parquet, small_blocks, monkeypatch, common, n_classes):
-    monkeypatch.setattr(summary, "SMALL_PIECE", 10)
+    monkeypatch.setattr(base, "SMALL_CHUNK", 10)
     rng = np.random.default_rng(0)
     y = rng.integers(n_classes, size=12_000)
     x = np.where(rng.random(len(y)) < 0.06, (50 * rng.normal(y, 2)).astype(common.dtype), common)
@@ -207,7 +202,8 @@ def test_a_short_wide_table_is_shared_among_tasks_and_gives_the_same_result(writ
     data, options = write_parquet(frame, layout), {"target": "y", "where": [("x2", ">", -1)], "max_rows": 900}
     recipe = [ds.KeepBest("mse", k=12), ds.Lasso()]
     result = ds.select(data, recipe=recipe, **options)
-    pd.testing.assert_frame_equal(result.table, ds.select(frame, recipe=recipe, **options).table, rtol=1e-7)
+    with Boundaries(block_rows=10**6, tasks_per_thread=0, tile_width=1024, join_pieces=True).applied():
+        pd.testing.assert_frame_equal(result.table, ds.select(data, recipe=recipe, **options).table, rtol=1e-7)
     ds.apply(ds.select(data, recipe=[]), data, tmp_path / "out")
     assert len(list((tmp_path / "out").glob("*.parquet"))) > 1
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out"), frame)

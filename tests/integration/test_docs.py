@@ -14,7 +14,7 @@ import pytest
 import distsel as ds
 from distsel.options import Options
 from distsel.pipeline.toml import ESTIMATORS, STEPS
-from distsel.stats.ordering import METRICS
+from distsel.stats.metrics.registry import metrics
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -49,7 +49,7 @@ def test_examples_run(page, demo, tmp_path, monkeypatch):
 def test_the_reference_names_everything():
     text = (ROOT / "docs" / "reference.md").read_text()
     families = {name.removesuffix("Classifier").removesuffix("Regressor") for name in ESTIMATORS}
-    names = {*ds.__all__, *STEPS, *METRICS, *families, *(keyword.name for keyword in dataclasses.fields(Options))}
+    names = {*ds.__all__, *STEPS, *metrics(), *families, *(keyword.name for keyword in dataclasses.fields(Options))}
     assert [name for name in sorted(names) if not re.search(rf"`(ds\.)?{name}", text)] == []
 
 

@@ -123,7 +123,7 @@ class Outputs:
 @pytest.fixture
 def outputs(lake, storage, write_parquet, monkeypatch):
     monkeypatch.setattr(writing, "shared_out", lambda blocks, *_, **__: [[block] for block in blocks])
-    monkeypatch.setattr("distsel.data.reading.BLOCK_ROWS", 1)
+    monkeypatch.setattr("distsel.data.blocks.BLOCK_ROWS", 1)
     return Outputs(lake, storage, write_parquet)
 
 

@@ -1,26 +1,40 @@
 """Plans without runs: a dry run on small files, and the graphs for a terabyte."""
 
+import contextlib
 import json
+from dataclasses import replace
 
 import cloudpickle
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from boundaries import Boundaries
 from click.testing import CliRunner
-from distsel.engine.forecast import DryRunner, Planned
+from sklearn.linear_model import LogisticRegression, Ridge
 
 import distsel as ds
 from distsel.cli import main
 from distsel.data.sources.files import File
 from distsel.data.sources.parquet import Footer, ParquetPiece, source_of
-from distsel.engine import dataset as study
+from distsel.engine import opening, survey
+from distsel.engine.close_pairs import close_pairs
+from distsel.engine.dataset import Dataset
 from distsel.engine.executor.runner import Runner
 from distsel.options import Options
-from distsel.pipeline.dry_run import forecast
+from distsel.pipeline import dry_run
+from distsel.pipeline.passes import Passes
 from distsel.pipeline.recipes import recipe_of
+from distsel.steps.requests import ClosePairs
 
 COLUMNS, FILE_ROWS, FILE_BYTES = 1000, 62_500, 250 * 10**6
+PASS_OF = {
+    "Surveying rows": "survey of the target and where",
+    "Reading columns": "statistics",
+    "Correlating": "correlations",
+    "Multiplying columns": "co-moments",
+    "Sampling rows": "sample for models",
+}
 
 
 @pytest.fixture(scope="module")
@@ -72,11 +86,59 @@ def test_a_dry_run_writes_nothing(data, no_decoding, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_dry_run_counts_the_tasks_of_the_real_one(data, monkeypatch):
-    planned, reads, read = ds.dry_run(data, "y", recipe="screen"), [], Runner.reads
-    monkeypatch.setattr(Runner, "reads", lambda *given, **more: reads.extend(given[3]) or read(*given, **more))
-    ds.select(data, "y", recipe="screen")
+@pytest.mark.parametrize("options", [{}, {"groups": "shop"}, {"exact_rows": 0}, {"weights": "shop"}], ids=str)
+def test_a_dry_run_counts_the_tasks_of_the_real_one(data, monkeypatch, options):
+    reads, task = [], Dataset.task
+    with Boundaries(tile_width=100).applied():
+        planned = ds.dry_run(data, "y", recipe="screen", **options)
+        monkeypatch.setattr(Dataset, "task", lambda *given, **more: reads.append(given[2]) or task(*given, **more))
+        ds.select(data, "y", recipe="screen", **options)
     assert planned["tasks"].sum() == len(reads)
+
+
+@pytest.fixture(scope="module")
+def long_data(write_parquet):
+    """Too long to sort in the least memory that a task is given."""
+    n_rows = 700_000
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(n_rows, 3)).astype("float32"), columns=list("abc"))
+    frame["city"] = pd.Categorical.from_codes(rng.integers(3, size=n_rows), ["north", "south", "west"])
+    frame["amount"] = frame["a"] + frame["b"] + rng.normal(size=n_rows)
+    frame["grade"] = np.round(frame["amount"]).clip(-1, 1)
+    return write_parquet(frame.assign(y=frame["amount"] > 0), [[n_rows // 2]] * 2)
+
+
+RECIPES = {
+    "screen": ("y", "screen"),
+    "auto": ("y", "auto"),
+    "filters": (None, [ds.DropMissing(0.5), ds.DropCorrelated(0.9), ds.DropCorrelated(0.5), ds.DropCollinear()]),
+    "derived": ("y", [ds.KeepBest("auc", k=4), ds.OneHot(), ds.MRMR(3), ds.DropCorrelated(0.9)]),
+    "nothing to derive": ("y", [ds.DateParts(), ds.KeepBest("mi", k=2)]),
+    "lasso, a number": ("amount", [ds.DropCollinear(), ds.MRMR(3), ds.Lasso()]),
+    "lasso, classes stored as floats": ("grade", [ds.Lasso()]),
+    "one sample": ("y", [ds.FromModel(LogisticRegression(), k=3), ds.Recursive(LogisticRegression(), k=2)]),
+    "least squares": ("amount", [ds.Sequential(Ridge(), k=2)]),
+}
+
+
+@pytest.mark.parametrize("memory_limit", [None, "350MB"])
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_dry_run_lists_the_passes_of_the_real_one(long_data, monkeypatch, name, memory_limit):
+    target, recipe = RECIPES[name]
+    options = {"recipe": recipe, "columns": ["a", "b", "c", "city"], "memory_limit": memory_limit, "max_rows": 500}
+    planned = list(ds.dry_run(long_data, target, **options).index)
+    # Observed where graphs run, apart from the planner's own record.
+    readings, run = [], Runner.run
+    monkeypatch.setattr(Runner, "run", lambda *given: readings.append(given[1]) or run(*given))
+    result = ds.select(long_data, target, **options)
+    assert planned == result.facts["passes"]
+    assert [PASS_OF[label] for label in readings if label in PASS_OF] == [each.split(",")[0] for each in planned]
+    if name == "screen":
+        assert ("statistics, exact" in planned) == result.exact == (memory_limit is None)
+
+
+class Planned(Exception):
+    """Stops a pass once its graph is built."""
 
 
 def planned(n_files, recipe, monkeypatch):
@@ -93,13 +155,23 @@ def planned(n_files, recipe, monkeypatch):
         graphs.append({"nodes": len(graph), "graph_bytes": len(cloudpickle.dumps(graph)), "fetched": len(outputs)})
         raise Planned
 
-    monkeypatch.setattr(study, "open_source", lambda *_: source_of("lake", footers, "stamp"))
-    monkeypatch.setattr(DryRunner, "run", run)
-    monkeypatch.setattr(DryRunner, "hold", lambda runner, label, node, _steps: run(runner, label, [node]))
-    lake = study.Study(
-        None, Options(target="y"), Runner(None, 200, 2700 * 10**6, False, 30), None, None, None, dry=True
-    )
-    passes = forecast(lake, recipe_of(recipe, None))
+    runner = Runner(None, 200, 2700 * 10**6, False, 30)
+    monkeypatch.setattr(opening, "open_source", lambda *_: source_of("lake", footers, "stamp"))
+    monkeypatch.setattr(opening, "open_runner", lambda *_: contextlib.nullcontext(runner))
+    monkeypatch.setattr(Runner, "run", run)
+    recipe = recipe_of(recipe, None)
+    with opening.open_unsurveyed(None, Options(target="y"), dry=True) as lake:
+        passes = dry_run.planned_passes(lake, recipe)
+        with pytest.raises(Planned):
+            survey.survey(lake)
+        lake = dry_run._described(lake, recipe)
+        halves = [np.array([FILE_ROWS // 2, FILE_ROWS // 2, 0])] * n_files
+        lake = replace(lake, blocks=survey.placed(lake, lake.blocks, halves))
+        for each in dry_run._passes(lake, recipe):
+            with pytest.raises(Planned):
+                if isinstance(each, ClosePairs):
+                    close_pairs(lake, lake.candidates, np.ones(COLUMNS), each.threshold)
+                Passes(lake).make(each, lake.candidates)
     return passes.join(pd.DataFrame(graphs, passes.index))
 
 

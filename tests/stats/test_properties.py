@@ -1,145 +1,16 @@
 """However the rows are split and wherever they run, statistics match their oracles and verdicts agree."""
 
-import functools
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 import pytest
-from boundaries import Boundaries
-from distsel.stats.summary import Setting, Summary
-from hypothesis import HealthCheck, Phase, given, settings
+from drawn import FEATURES, METRICS, SHIFTED, Case, both_paths, boundaries, cases, is_text, numbers, seeded, splits
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import mutual_info_score, roc_auc_score
 
 import distsel as ds
-from distsel.stats.column import Column
-from distsel.stats.histogram import Levels, Slots
-from distsel.stats.moments import Moments
-from distsel.stats.pairs import PairMoments
-from distsel.stats.rows import Rows
-from distsel.stats.sampling import Glimpse
-from distsel.stats.states.hashes import Content, Distinct
-
-FEATURES = ["smooth", "narrow", "tied", "count", "sparse", "flag", "word"]
-SHIFTED = ["smooth", "tied"]
-METRICS = {
-    "binary": ["auc", "mse", "mi", "test", "r", "iv", "ks"],
-    "classes": ["auc", "mi", "test"],
-    "regression": ["mse", "mi", "test", "r"],
-}
-
-both_paths = pytest.mark.parametrize("exact_rows", [10**7, 10], ids=["exact", "binned"])
-
-
-def seeded(examples):
-    # No shrinking: each attempt writes files, and the drawn cases are small already.
-    return settings(
-        max_examples=examples,
-        derandomize=True,
-        database=None,
-        deadline=None,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-    )
-
-
-class Case(NamedTuple):
-    seed: int
-    rows: int
-    gaps: float
-    offset: float
-    files: list
-    boundaries: Boundaries = Boundaries()
-
-    @property
-    def tolerance(self):
-        # Doubles near 1e9 are 1e-7 apart, and so are their means. Raw sums of squares would lose every digit.
-        return 1e-6 if self.offset else 1e-9
-
-    def frame(self, task):
-        """The table before its offset, so that the oracles need no numerical care."""
-        rng, n = np.random.default_rng(self.seed), self.rows
-        # Sorted signal gives blocks with different means, and blocks that hold a single class.
-        signal = np.sort(rng.normal(size=n))
-
-        def noisy():
-            return signal + 1.5 * rng.normal(size=n)
-
-        frame = pd.DataFrame(
-            {
-                "smooth": np.round(noisy() * 4096) / 1024,  # on a grid, so that adding the offset is exact
-                "narrow": -noisy().astype("float32"),
-                "tied": np.round(noisy()).clip(-3, 3) * 4,
-                "count": pd.array(rng.integers(-3, 4, n) * 40, dtype="Int8"),
-                "sparse": np.maximum(noisy() - 1, 0),
-                "flag": pd.array(noisy() > 0, dtype="boolean"),
-                "word": np.array(["low", "mid", "名前", "top"])[np.digitize(noisy(), [-1, 0, 1])],
-            }
-        )
-        for name in FEATURES:
-            gaps = rng.random(n) < self.gaps
-            if self.gaps:  # a run as well, so that some blocks hold nothing but gaps
-                start = rng.integers(n)
-                gaps[start : start + n // 8] = True
-            frame[name] = frame[name].mask(gaps)
-        rank = stats.rankdata(signal + 0.5 * rng.normal(size=n)) / n
-        frame["y"] = {
-            "binary": (rank > 0.65).astype(int),
-            "classes": np.array(["a", "b", "c"])[np.digitize(rank, [0.3, 0.6])],
-            "regression": np.floor(rank * 8) ** 2,  # few values, so that MI has an oracle free of binning
-        }[task]
-        frame["fold"] = frame.groupby("y").cumcount() % 3
-        return frame
-
-    def shift(self, frame):
-        return frame.assign(**{name: frame[name] + self.offset for name in SHIFTED})
-
-
-@st.composite
-def splits(draw, rows):
-    # Repeated cuts give empty row groups, and empty files.
-    edges = draw(st.lists(st.integers(0, rows) | st.sampled_from([0, 1, rows // 2, rows]), max_size=7))
-    # Hypothesis favours the extremes, which leave all the rows together.
-    edges.append(draw(st.integers(rows // 4, 3 * rows // 4)))
-    sizes = np.diff([0, *sorted(edges), rows])
-    ends = sorted(draw(st.lists(st.integers(0, len(sizes)), max_size=3)))
-    return [part.tolist() for part in np.split(sizes, ends)]
-
-
-def boundaries(rows):
-    return st.builds(
-        Boundaries,
-        block_rows=st.sampled_from([1, rows // 5, rows // 2, rows]),
-        frame_rows=st.integers(rows // 6, rows),
-        tasks_per_thread=st.sampled_from([1, 0, 3]),
-        fan_in=st.integers(2, 4),
-        tile_width=st.sampled_from([4, 100]),
-        join_pieces=st.booleans(),
-    )
-
-
-@st.composite
-def cases(draw):
-    rows = draw(st.integers(90, 240))
-    return Case(
-        seed=draw(st.integers(0, 2**16)),
-        rows=rows,
-        gaps=draw(st.sampled_from([0.1, 0, 0.3])),
-        offset=draw(st.sampled_from([0, 1e9, -1e9])),
-        files=draw(splits(rows)),
-        boundaries=draw(boundaries(rows)),
-    )
-
-
-def is_text(column):
-    return not pd.api.types.is_numeric_dtype(column)
-
-
-def numbers(column):
-    return column.to_numpy(dtype=float, na_value=np.nan)
 
 
 def levels(column):
@@ -294,7 +165,7 @@ def test_scores_match_their_oracles(write_parquet, task, exact_rows, case):
 
 
 def with_redundancy(frame):
-    return frame.drop(columns="fold").assign(
+    return frame.assign(
         copy=frame["word"],
         rescaled=frame["narrow"].astype("float64") * 1.8 + 32,
         constant=0.1,
@@ -315,7 +186,7 @@ def assert_same_verdicts(actual, expected):
 @given(case=cases(), task=st.sampled_from(list(METRICS)), k=st.sampled_from([None, 3]))
 def test_verdicts_do_not_depend_on_the_split(write_parquet, exact_rows, case, task, k):
     frame = with_redundancy(case.shift(case.frame(task)))
-    options = {"target": "y", "recipe": "screen", "k": k, "exact_rows": exact_rows}
+    options = {"target": "y", "recipe": "screen", "k": k, "exact_rows": exact_rows, "cv": "fold"}
     expected = ds.select(frame, **options)
     with case.boundaries.applied():
         result = ds.select(write_parquet(frame, case.files), **options)
@@ -324,15 +195,26 @@ def test_verdicts_do_not_depend_on_the_split(write_parquet, exact_rows, case, ta
 
 
 @both_paths
+@seeded(10)
+@given(case=cases(), task=st.sampled_from(list(METRICS)))
+def test_seeded_folds_depend_on_the_files_and_not_on_their_row_groups(write_parquet, exact_rows, case, task):
+    frame = with_redundancy(case.shift(case.frame(task)))
+    options = {"target": "y", "recipe": "screen", "exact_rows": exact_rows}
+    expected = ds.select(write_parquet(frame, [[sum(file)] for file in case.files]), **options)
+    with case.boundaries.applied():
+        assert_same_verdicts(ds.select(write_parquet(frame, case.files), **options), expected)
+
+
+@both_paths
 @seeded(4)
 @given(case=cases(), task=st.sampled_from(list(METRICS)))
 def test_a_cluster_agrees_with_threads(client, write_parquet, exact_rows, case, task):
     frame = with_redundancy(case.shift(case.frame(task)))
     options = {"target": "y", "recipe": "screen", "exact_rows": exact_rows}
-    expected = ds.select(frame, **options)
-    with case.boundaries.applied():
-        assert_same_verdicts(ds.select(write_parquet(frame, case.files), client=client, **options), expected)
-        assert_same_verdicts(ds.select(frame, client=client, **options), expected)
+    for data in (write_parquet(frame, case.files), frame):
+        expected = ds.select(data, **options)
+        with case.boundaries.applied():
+            assert_same_verdicts(ds.select(data, client=client, **options), expected)
 
 
 def test_worker_processes_agree_with_threads(write_parquet):
@@ -398,139 +280,3 @@ def test_exact_rows_itself_is_still_exact(long_frame):
     table = ds.score(long_frame, target="y", metrics=["auc"], exact_rows=len(long_frame))
     assert table.attrs["exact"] is True
     assert table.loc["offset", "auc"] == pytest.approx(roc_auc_score(long_frame["y"], long_frame["offset"]), rel=1e-12)
-
-
-# Each state, built on pieces and merged in a drawn order, against an oracle on the whole column
-
-
-class Pieces(NamedTuple):
-    """A column with gaps, two classes and a numeric target, cut into runs of rows."""
-
-    case: Case
-    x: np.ndarray  # before the offset; NaN where missing
-    label: np.ndarray
-    y: np.ndarray
-    joins: list  # which neighbours to merge at each turn
-
-    @property
-    def present(self):
-        return ~np.isnan(self.x)
-
-    def merged(self, build):
-        states, start = [], 0
-        for size in (size for file in self.case.files for size in file if size):
-            run = slice(start, start + size)
-            column = Column(self.x[run] + self.case.offset, self.present[run])
-            states.append(build(column, Rows(start, self.label[run], np.zeros(size, np.uint16), self.y[run], 2)))
-            start += size
-        for join in self.joins[: len(states) - 1]:
-            at = join % (len(states) - 1)
-            states[at : at + 2] = [states[at].merge(states[at + 1])]
-        [state] = states
-        return state
-
-    def approx(self, expected):
-        return pytest.approx(expected, rel=self.case.tolerance, abs=self.case.tolerance)
-
-
-@st.composite
-def pieces(draw):
-    case = draw(cases())
-    frame = case.frame("binary")
-    joins = draw(st.lists(st.integers(0, 7), min_size=8, max_size=8))
-    label = frame["y"].to_numpy(np.uint16)
-    y = label + np.random.default_rng(case.seed).normal(size=case.rows)
-    return Pieces(case, numbers(frame[draw(st.sampled_from(SHIFTED))]), label, y, joins)
-
-
-def values_of(keys):
-    """An order key is a double's magnitude, read as an integer, with its sign."""
-    return np.sign(keys) * np.abs(keys).view(float)
-
-
-@seeded(25)
-@given(pieces=pieces())
-def test_merged_moments_match_numpy(pieces):
-    moments = pieces.merged(lambda column, _: Moments.build(column.values, column.valid))
-    x, offset = pieces.x[pieces.present], pieces.case.offset
-    assert moments.n == len(x)
-    assert (moments.origin - offset) + moments.mean == pieces.approx(x.mean())
-    assert moments.squares / len(x) == pieces.approx(x.var())
-    stored = x + offset
-    extremes = values_of(np.array([moments.low, moments.high, moments.nearest]))
-    assert extremes.tolist() == [stored.min(), stored.max(), np.abs(stored[stored != 0]).min()]
-
-
-@seeded(25)
-@given(pieces=pieces())
-def test_merged_pair_moments_match_numpy(pieces):
-    moments = pieces.merged(lambda column, rows: PairMoments.by_cell(column, rows.by_part))
-    x, y = pieces.x[pieces.present], pieces.y[pieces.present]
-    assert moments.n.tolist() == [[len(x), len(pieces.x) - len(x)]]
-    shared = moments[0, 0]
-    assert (shared.origin_x - pieces.case.offset) + shared.mean_x == pieces.approx(x.mean())
-    assert shared.origin_y + shared.mean_y == pieces.approx(y.mean())
-    covariance = np.array([[shared.xx, shared.xy], [shared.xy, shared.yy]]) / len(x)
-    assert covariance == pieces.approx(np.cov(x, y, bias=True))
-
-
-@seeded(25)
-@given(pieces=pieces(), data=st.data())
-def test_merged_content_ignores_the_cuts_and_sees_every_row(pieces, data):
-    def digest(pieces):
-        return pieces.merged(lambda column, rows: Content.build(column, rows.start)).digest
-
-    uncut = pieces.case._replace(files=[[pieces.case.rows]])
-    assert digest(pieces) == digest(pieces._replace(case=uncut))
-    changed = pieces.x.copy()
-    changed[-data.draw(st.integers(1, len(changed)))] = 1000
-    assert digest(pieces) != digest(pieces._replace(x=changed))
-
-
-@seeded(25)
-@given(pieces=pieces())
-def test_a_merged_sketch_counts_the_distinct_values(pieces):
-    sketch = pieces.merged(lambda column, _: Distinct.build(column))
-    # So few values are miscounted only where they share a register: about two pairs are expected, at most.
-    assert sketch.estimate() == pytest.approx(len(np.unique(pieces.x[pieces.present])), rel=0.03)
-    whole = Distinct.build(Column(pieces.x + pieces.case.offset, pieces.present))
-    np.testing.assert_array_equal(sketch.registers, whole.registers)
-
-
-@seeded(25)
-@given(pieces=pieces(), step=st.integers(1, 9))
-def test_a_merged_sample_holds_the_sampled_rows_in_order(pieces, step):
-    positions = np.arange(0, len(pieces.x), step)
-    sample = pieces.merged(lambda column, rows: Glimpse.build(column, positions, rows.start))
-    np.testing.assert_array_equal(sample.values, pieces.x[positions] + pieces.case.offset)
-
-
-@seeded(25)
-@given(pieces=pieces(), limit=st.sampled_from([4096, 16, 5]))
-def test_merged_levels_count_the_rows_within_their_bounds(pieces, limit):
-    levels = pieces.merged(lambda column, rows: Levels.build(Slots.fitting(column, limit), rows, limit, True))
-    x = pieces.x + pieces.case.offset
-    distinct, bounds = np.unique(x[pieces.present]), values_of(levels.bounds)
-    assert len(bounds) <= limit
-    assert np.isin(bounds, distinct).all()
-    assert (bounds[1:, 0] > bounds[:-1, 1]).all()
-    if len(distinct) <= limit:
-        assert bounds.tolist() == [[value, value] for value in distinct]
-    members = np.array([~pieces.present, *((low <= x) & (x <= high) for low, high in bounds)])
-    assert (members.sum(axis=0) == 1).all()
-    assert levels.counts[:, 0].tolist() == [np.bincount(pieces.label[rows], minlength=3).tolist() for rows in members]
-    assert levels.sums[:, 0] == pieces.approx(members @ np.column_stack([pieces.y, pieces.y**2]))
-
-
-@seeded(25)
-@given(pieces=pieces())
-def test_a_merged_summary_describes_every_row(pieces):
-    needs = ["moments", "classes", "order", "glimpse"]
-    setting = Setting(n_labels=2, glimpsed=np.arange(len(pieces.x)))
-    summary = pieces.merged(functools.partial(Summary.build, needs=needs, setting=setting, categorical=False))
-    x, label = pieces.x[pieces.present], pieces.label[pieces.present]
-    assert (summary.n_rows, summary.n_valid, summary.moments.n) == (len(pieces.x), len(x), len(x))
-    assert summary.classes.xx / summary.classes.n == pieces.approx([x[label == each].var() for each in (0, 1)])
-    assert summary.levels.sizes.tolist() == np.unique(x, return_counts=True)[1].tolist()
-    np.testing.assert_array_equal(summary.glimpse.values, pieces.x + pieces.case.offset)
-    assert summary.lines is None
