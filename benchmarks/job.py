@@ -41,6 +41,7 @@ class Job:
     memory_share: float | None = None  # target: at most this share of the fastest peer's peak memory
     most_seconds: float | None = None
     most_gigabytes: float | None = None
+    most_cache_share: float | None = None  # of the data's size, which the answer gives in attrs["cache_share"]
 
     @property
     def target_on(self) -> str:

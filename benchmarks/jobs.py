@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from functools import partial
 
 from benchmarks import linear, models, ours, peers, results, scaling, scripts, sources
@@ -357,6 +358,23 @@ OTHERS = (
         check=SAME_VERDICTS,
         floor=Contender("the first run", scaling.first_run),
         over_floor=0.1,
+    ),
+    Job(
+        "screen, with weights",
+        ("tall",),
+        interfaces(scaling.weighted),
+        every_interface=True,
+        floor=dataclasses.replace(SCREEN.ours[THREADS], name="without"),
+        over_floor=2.5,
+    ),
+    Job(
+        "screen, the window slid by one file",
+        ("nightly",),
+        interfaces(scaling.slid_window, prepare=scaling.last_night),
+        check=SAME_VERDICTS,
+        floor=Contender("a fresh run", scaling.fresh_window),
+        over_floor=0.1,
+        most_cache_share=0.1,
     ),
     Job(
         "screen",

@@ -210,13 +210,10 @@ def lightgbm_on_every_row(data: Dataset) -> pd.DataFrame:
 
 
 def sampled_rows(y: np.ndarray, size: int) -> np.ndarray:
-    """The rows that distsel fits on: within each class, one at random from each of equal stretches."""
-    chosen = []
-    for label in range(y.max() + 1):
-        rows = np.flatnonzero(y == label)
-        count = min(len(rows), int(len(rows) * (size / len(y))))
-        edges = np.arange(count + 1) * len(rows) // count
-        chosen.append(rows[np.random.default_rng([0, label]).integers(edges[:-1], edges[1:])])
+    """As many rows of each class as distsel fits on, at random."""
+    rng = np.random.default_rng(0)
+    by_class = (np.flatnonzero(y == label) for label in range(y.max() + 1))
+    chosen = [rng.choice(rows, min(len(rows), int(len(rows) * (size / len(y)))), replace=False) for rows in by_class]
     return np.sort(np.concatenate(chosen))
 
 

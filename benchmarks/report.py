@@ -181,6 +181,11 @@ def _target(job: Job, result: Measurement, peer: Measurement | None, floor: Meas
         rules.append((f"≤ {job.most_seconds:g} s", result.seconds <= job.most_seconds))
     if job.most_gigabytes:
         rules.append((f"≤ {job.most_gigabytes:g} GB", result.peak_bytes <= job.most_gigabytes * 1e9))
+    if job.most_cache_share:
+        share = result.answer.attrs["cache_share"]
+        rules.append(
+            (f"a cache of ≤ {job.most_cache_share:.0%} of the data ({share:.1%})", share <= job.most_cache_share)
+        )
     if job.floor and floor:
         ratio = result.seconds / floor.seconds
         rule = f"≤ {job.over_floor:.3g}× {job.floor.name} ({_time(floor)}, so {ratio:.2f}×)"

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,6 +44,42 @@ def first_run(data: Dataset) -> pd.DataFrame:
 
 def rerun(data: Dataset) -> pd.DataFrame:
     return ours.SCREEN.python(data, cache=_cache(data))
+
+
+def weighted(data: Dataset) -> pd.DataFrame:
+    """One of the features, which is positive and differs on every row, serves as the weights."""
+    weights = next(name for name in data.features if name.startswith("f64") and name not in data.gappy)
+    return ours.SCREEN.python(data, weights=weights)
+
+
+def _screen_window(data: Dataset, files: list[Path], **more: Any) -> pd.DataFrame:
+    import distsel as ds
+
+    # The full-size window is past the default exact_rows anyway; a warm-up must take the same path.
+    return ds.select(files, recipe="screen", exact_rows=0, **ours.keywords(data, "y"), **more).table
+
+
+def fresh_window(data: Dataset) -> pd.DataFrame:
+    return _screen_window(data, data.files[1:])
+
+
+def last_night(data: Dataset) -> None:
+    shutil.rmtree(_cache(data), ignore_errors=True)
+    _screen_window(data, data.files[:-1], cache=_cache(data))
+
+
+def slid_window(data: Dataset) -> pd.DataFrame:
+    """The window moves on by one file, from a copy of last night's cache, so that each repeat has a file to read."""
+    if not _cache(data).exists():
+        last_night(data)
+    with tempfile.TemporaryDirectory(dir=data.path.parent) as folder:
+        shutil.copytree(_cache(data), folder, dirs_exist_ok=True)
+        start = time.perf_counter()
+        answer = _screen_window(data, data.files[1:], cache=folder)
+        answer.attrs = {"seconds": time.perf_counter() - start}
+        cached = sum(path.stat().st_size for path in Path(folder).rglob("*"))
+    answer.attrs["cache_share"] = cached / sum(path.stat().st_size for path in data.files)
+    return answer
 
 
 def full_product(data: Dataset) -> pd.DataFrame:

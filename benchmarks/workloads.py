@@ -73,6 +73,7 @@ WORKLOADS = {
     "linear": Dense(50_000, 40, 2),
     "search": Dense(10_000, 20, 2),
     "raw": Workload(1_000_000, 20, 4, mix=("text", "date", "int", "f64"), gap_every=3),
+    "nightly": Workload(41 * 260_000, 100, 41, group_rows=260_000),
     "csv": Workload(500_000, 200, 2),
     "small-files": Workload(500_000, 100, 2_000),
     "strings": Keyed(10_000_000, 3, 4, mix=("int", "flag", "text"), group_rows=1 << 20),

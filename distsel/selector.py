@@ -27,7 +27,8 @@ GIVEN_GROUPS = "(groups)"
 
 
 def _is_frame(data: Any) -> bool:
-    return isinstance(data, pd.DataFrame) or nw.from_native(data, pass_through=True, allow_series=False) is not data
+    kinds = nw.dependencies
+    return kinds.is_into_dataframe(data) or kinds.is_polars_lazyframe(data) or kinds.is_dask_dataframe(data)
 
 
 def _is_location(data: Any) -> bool:
@@ -43,14 +44,20 @@ def _as_frame(X: Any, estimator: Any) -> Any:
     return pd.DataFrame(array, copy=False).add_prefix("x")
 
 
+def _assignable(X: Any) -> Any:
+    """As a pandas frame, unless it is a Dask frame or a path."""
+    if isinstance(X, pd.DataFrame) or nw.dependencies.is_dask_dataframe(X) or _is_location(X):
+        return X
+    return nw.from_native(X).lazy().collect().to_pandas()
+
+
 def _with_column(frame: Any, given: Any, name: str, argument: str) -> Any:
     """The frame with an argument of `fit` as one more column, matched by position."""
     require(not _is_location(frame), f"With a path, {argument} must be the name of a column.")
     if nw.dependencies.is_dask_dataframe(frame):
         require(hasattr(given, "dask"), f"With a Dask frame, {argument} must be a Dask series or the name of a column.")
         return frame.assign(**{name: given})
-    if not isinstance(frame, pd.DataFrame):
-        frame = nw.from_native(frame).lazy().collect().to_pandas()
+    frame = _assignable(frame)
     if not isinstance(given, pd.Series):
         given = pd.Series(column_or_1d(given, warn=True, input_name=argument)).infer_objects()
     require(
@@ -87,7 +94,7 @@ def _validation_frame(arrays: tuple[Any, ...], options: dict[str, Any], estimato
 
 def _target_in_validation(X: Any, y: Any, options: dict[str, Any]) -> str:
     """The validation data's column for y: the one named in target, or as y is, or else the only one that X lacks."""
-    inputs = set(map(str, nw.from_native(X).collect_schema()))
+    inputs = set(map(str, X.columns))
     if options["target"] and options["target"] not in inputs:
         return str(options["target"])
     reading = {name: options[name] for name in ("client", "timeout", "cache", "storage_options", "csv")}
@@ -187,6 +194,7 @@ class Selector(TransformerMixin, BaseEstimator):
         doubts = _order_warnings(X, y, "X and y")
         by_name = validation is not None and not _is_arrays(validation) and not _is_location(X)
         if y is not None:
+            X = _assignable(X)
             options["target"] = _target_in_validation(X, y, options) if by_name else GIVEN_TARGET
             X = _with_column(X, y, options["target"], "y")
         for argument, keyword, given, column in (

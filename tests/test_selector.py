@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_sample_weight_equivalence_on_dense_data, parametrize_with_checks
 
 import distsel as ds
 
@@ -28,9 +28,19 @@ def y(X):
     return (X["b"] - X["d"] > 0).astype(int)
 
 
-@parametrize_with_checks([ds.Selector(recipe="screen")])
+def expected_failures(selector):
+    reason = "copies of a row pass for evidence in a test of significance, and weights do not"
+    return {"check_sample_weight_equivalence_on_dense_data": reason} if selector.recipe == "screen" else {}
+
+
+@parametrize_with_checks([ds.Selector(recipe="screen")], expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_weights_equal_repeated_rows_in_scikit_learns_own_check():
+    selector = ds.Selector([ds.KeepBest("mse", k=3)], task="regression")
+    check_sample_weight_equivalence_on_dense_data("Selector", selector)
 
 
 def test_a_frame_keeps_its_names_and_index(X, y):

@@ -34,7 +34,8 @@ def match(typed: str, names: Collection[str], what: str = "column") -> str:
 def resolved(options: Options, names: Collection[str]) -> Options:
     """The options, with every column named as the data names it."""
     known = dict.fromkeys(names)
-    changes: dict[str, object] = {role: match(name, known, f"{role} column") for role, name in options.roles.items()}
+    typed = {role: name for role, name in options.roles.items() if getattr(options, role) == name}  # not a splitter's
+    changes: dict[str, object] = {role: match(name, known, f"{role} column") for role, name in typed.items()}
     for keyword in ("columns", "exclude", "keep", "categorical"):
         if listed := getattr(options, keyword):
             changes[keyword] = [match(name, known) for name in listed]

@@ -71,12 +71,12 @@ def _folds(splits: list[Split], n_rows: int) -> tuple[np.ndarray, bool]:
 
 
 def with_fold_column(data: Any, options: Options) -> tuple[Any, Options]:
-    frame = nw.from_native(data, eager_only=True, pass_through=True)
     require(
-        isinstance(frame, nw.DataFrame),
+        nw.dependencies.is_into_dataframe(data),
         "A splitter in cv needs a frame in memory; for other data give a number of folds with groups or time, "
         "or the name of a fold column.",
     )
+    frame = nw.from_native(data, eager_only=True)
     fold, forward = _folds(_splits(frame, options), len(frame))
     described = repr(options.cv) if hasattr(options.cv, "split") else "given splits"
     folds = SplitterFolds(forward, described)

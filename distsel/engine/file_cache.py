@@ -28,26 +28,28 @@ SPARE = 2  # times as many rows are kept as a sample needs today, for a window t
 class Tally:
     """Which files were taken from the cache, and why the others were read."""
 
-    reused: set[str] = field(default_factory=set)
+    is_new: dict[str, bool] = field(default_factory=dict)  # as the run's first look at each file found it
     read: dict[str, set[str]] = field(default_factory=lambda: collections.defaultdict(set))
 
     def note(self, file: FileRows, reason: str | None) -> None:
-        (self.reused if reason is None else self.read[reason]).add(file.fragment.name)
+        self.is_new.setdefault(file.fragment.name, reason == NEW)
+        if reason is not None:
+            self.read[OTHER_COLUMNS if reason == NEW else reason].add(file.fragment.name)
 
-    def add(self, other: Tally) -> Tally:
-        self.reused |= other.reused
-        for reason, names in other.read.items():
+    def add(self, later: Tally) -> Tally:
+        self.is_new = later.is_new | self.is_new
+        for reason, names in later.read.items():
             self.read[reason] |= names
         return self
 
-    def rescans(self) -> dict[str, str]:
+    def rescans(self) -> list[str]:
         """A sentence for each cause that made a known file be read again."""
-        known = {reason: sorted(names - self.read[NEW]) for reason, names in list(self.read.items())}
-        return {
-            reason: f"{len(names):,} cached files were read again, because {reason}: {few(names, 1)}."
+        known = {reason: sorted(name for name in names if not self.is_new[name]) for reason, names in self.read.items()}
+        return [
+            f"{len(names):,} cached files were read again, because {reason}: {few(names, 1)}."
             for reason, names in known.items()
             if names
-        }
+        ]
 
 
 def on_its_own(context: RowContext, block: Block) -> tuple[RowContext, Block, Placement]:

@@ -12,7 +12,6 @@ from ..data.derived import Derived
 from ..engine import close_pairs, gram, sample
 from ..engine.dataset import Dataset, Read
 from ..engine.executor.progress import say
-from ..engine.file_cache import NEW, OTHER_COLUMNS
 from ..engine.fits import SampledModels, sampled_models
 from ..engine.statistics import ColumnStatistics, StatisticsPass
 from ..stats.close_pairs import Pairs
@@ -172,17 +171,12 @@ class Passes:
         )
 
     def report_rescans(self) -> None:
-        """Say what made the cache's files be read again. That another recipe needs other statistics is no surprise."""
+        """Log what made cached files be read again. The result itself is the same with a cache and without."""
         tally = self.dataset.tally
-        if self.dataset.files is None or not (tally.reused or tally.read):
+        if not tally.is_new:
             return
-        n_new = len(tally.read[NEW] - tally.reused)
-        say(
-            f"The cache by file: {len(self.dataset.blocks) - n_new:,} known, {n_new:,} new or changed",
-            self.dataset.runner.progress,
-        )
-        for reason, sentence in tally.rescans().items():
-            if reason == OTHER_COLUMNS:
-                logging.getLogger("distsel").warning(sentence)
-            else:
-                self.warn(sentence)
+        n_new = sum(tally.is_new.values())
+        n_known = len(tally.is_new) - n_new
+        say(f"The cache by file: {n_known:,} known, {n_new:,} new or changed", self.dataset.runner.progress)
+        for sentence in tally.rescans():
+            logging.getLogger("distsel").warning(sentence)

@@ -70,6 +70,7 @@ def select(lake, target="y", recipe="screen", **options):
 def assert_same(cached, fresh):
     pd.testing.assert_frame_equal(cached.table, fresh.table, rtol=1e-9)
     assert cached.facts == fresh.facts
+    assert cached.warnings == fresh.warnings
 
 
 @pytest.mark.parametrize(
@@ -86,16 +87,15 @@ def assert_same(cached, fresh):
     ],
     ids=str,
 )
-def test_a_window_that_slides_decodes_only_the_new_file(lake, tmp_path, decoded, options):
+def test_a_window_that_slides_decodes_only_the_new_file(lake, tmp_path, decoded, caplog, options):
     select(lake, cache=tmp_path / "cache", **options)
     assert decoded == set(range(1, 13))
     slide(lake)
     decoded.clear()
     cached = select(lake, cache=tmp_path / "cache", **options)
     assert decoded == {13}
-    fresh = select(lake, **options)
-    assert_same(cached, fresh)
-    assert cached.warnings == fresh.warnings
+    assert_same(cached, select(lake, **options))
+    assert not caplog.records
 
 
 def test_a_window_that_only_loses_a_file_decodes_nothing(lake, tmp_path, decoded):
@@ -140,13 +140,13 @@ def test_workers_share_the_cache_with_threads(lake, tmp_path, decoded, client):
         ("amount", {"amount": lambda frame: 50 + frame["amount"], "rows": 9000}, "the bins of the target moved"),
     ],
 )
-def test_a_forced_rescan_says_why(lake, tmp_path, decoded, target, change, cause):
+def test_a_forced_rescan_says_why(lake, tmp_path, decoded, caplog, target, change, cause):
     select(lake, target, cache=tmp_path / "cache")
     write_day(lake, 13, **change)
     decoded.clear()
     cached = select(lake, target, cache=tmp_path / "cache")
     assert len(decoded) == 13
-    assert any(f"12 cached files were read again, because {cause}" in warning for warning in cached.warnings)
+    assert f"12 cached files were read again, because {cause}" in caplog.text
     assert_same(cached, select(lake, target))
 
 

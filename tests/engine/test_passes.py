@@ -108,8 +108,8 @@ def test_a_row_group_too_large_to_hold_is_streamed(tmp_path, monkeypatch):
     options = {"target": "y", "recipe": "screen", "where": [("x2", ">", -1)]}
     whole = ds.select(tmp_path, **options).table
     monkeypatch.setattr(reading, "LARGEST_BATCH", 2000)
-    monkeypatch.setattr(blocks, "STREAM_BYTES", 2000)
-    monkeypatch.setattr(reading, "BLOCK_ROWS", 6000)
+    monkeypatch.setattr(reading, "STREAM_BYTES", 2000)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 6000)
     monkeypatch.delattr(parquet.ParquetPiece, "read")
     pd.testing.assert_frame_equal(ds.select(tmp_path, **options).table, whole)
 

@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import distsel as ds
 from distsel.cli import main
+from distsel.data.sources.base import Fragment
 from distsel.data.sources.files import File
 from distsel.data.sources.parquet import Footer, ParquetPiece, source_of
 from distsel.engine import opening, survey
@@ -116,7 +117,7 @@ RECIPES = {
     "nothing to derive": ("y", [ds.DateParts(), ds.KeepBest("mi", k=2)]),
     "lasso, a number": ("amount", [ds.DropCollinear(), ds.MRMR(3), ds.Lasso()]),
     "lasso, classes stored as floats": ("grade", [ds.Lasso()]),
-    "one sample": ("y", [ds.FromModel(LogisticRegression(), k=3), ds.Recursive(LogisticRegression(), k=2)]),
+    "one sample": ("y", [ds.FromModel(LogisticRegression()), ds.Recursive(LogisticRegression(), k=2)]),
     "least squares": ("amount", [ds.Sequential(Ridge(), k=2)]),
 }
 
@@ -145,7 +146,10 @@ def planned(n_files, recipe, monkeypatch):
     """Each pass's figures for files of 250 MB, on 200 workers with 4 GB each."""
     schema = pa.schema([*((f"x{index}", pa.float32()) for index in range(COLUMNS)), ("y", pa.bool_())])
     files = [File(f"/lake/part-{index:05}.parquet", FILE_BYTES, "", (), None) for index in range(n_files)]
-    footers = [Footer(file, file.path, None if at else schema, [FILE_ROWS], ()) for at, file in enumerate(files)]
+    footers = [
+        Footer(file, file.path, None if at else schema, [FILE_ROWS], (), [Fragment(file.path, FILE_ROWS)])
+        for at, file in enumerate(files)
+    ]
     graphs = []
 
     def run(_runner, _label, outputs, _steps=()):

@@ -40,12 +40,13 @@ class Pieces(NamedTuple):
     def present(self):
         return ~np.isnan(self.x)
 
-    def merged(self, build, merge=lambda a, b: a.merge(b)):
+    def merged(self, build, merge=lambda first, second: first.merge(second)):
         states, start = [], 0
         for size in (size for file in self.case.files for size in file if size):
             run = slice(start, start + size)
             column = Column(self.x[run] + self.case.offset, self.present[run])
-            states.append(build(column, Rows(start, self.label[run], np.zeros(size, np.uint16), self.y[run], 2)))
+            rows = Rows(start, self.label[run], np.zeros(size, np.uint16), self.y[run], 2)
+            states.append(build(column, rows))
             start += size
         for join in self.joins[: len(states) - 1]:
             at = join % (len(states) - 1)
@@ -137,7 +138,10 @@ def test_a_merged_sample_holds_the_sampled_rows_in_order(pieces, step):
 @seeded(25)
 @given(pieces=pieces(), limit=st.sampled_from([4096, 16, 5]))
 def test_a_merged_histogram_counts_the_rows_within_their_bounds(pieces, limit):
-    levels = pieces.merged(lambda column, rows: Histogram.build(Slots.fitting(column, limit), rows, limit, True))
+    levels = pieces.merged(
+        lambda column, rows: Histogram.build(Slots.fitting(column, limit), rows, limit, True),
+        lambda *two: Histogram.merge_all(two),
+    )
     x = pieces.x + pieces.case.offset
     distinct, bounds = np.unique(x[pieces.present]), values_of(levels.bounds)
     assert len(bounds) <= limit
@@ -171,7 +175,12 @@ def test_a_merged_summary_describes_every_row(pieces):
 def test_every_state_survives_being_stored(pieces):
     states = [state for state in CLASSES.values() if issubclass(state, State) and dataclasses.is_dataclass(state)]
     scan = Scan(with_context(states), Setting(n_labels=2), categorical=False)
-    summary = pieces.merged(functools.partial(summarise, scan=scan), lambda *two: merge_summaries(two))
+
+    def build(column, rows):
+        drawn = Drawn(np.arange(len(rows)), np.arange(len(rows)))
+        return summarise(column, replace(rows, weight=np.abs(rows.y), sampled=drawn, widely_sampled=drawn), scan)
+
+    summary = pieces.merged(build, lambda *two: merge_summaries(two))
     assert len(summary) > 10
     restored = codec.decode(codec.encode(summary))
     np.testing.assert_equal(

@@ -157,12 +157,11 @@ def test_weighted_vif_matches_statsmodels(linear):
     assert list(ds.vif(linear, weights="w", exclude="y")) == pytest.approx([1 / (1 - fit.rsquared) for fit in fits])
 
 
-def test_weighted_lasso_keeps_what_scikit_learns_does(linear):
-    X = linear[list("abcd")]
-    standardised = DescrStatsW(X, linear["w"])
-    for alpha in (0.02, 0.3, 1.0):
-        fit = Lasso(alpha, tol=1e-12).fit(standardised.demeaned / standardised.std, linear["y"], linear["w"])
-        assert ds.select(linear, "y", recipe=[ds.Lasso(alpha)], weights="w").selected == list(X.columns[fit.coef_ != 0])
+def test_weighted_lasso_matches_scikit_learn(linear):
+    details = ds.select(linear, "y", recipe=[ds.Lasso()], weights="w").details["Lasso"]
+    X = DescrStatsW(linear[list("abcd")], linear["w"])
+    fit = Lasso(details["alpha"].iloc[0], tol=1e-12).fit(X.demeaned / X.std, linear["y"], linear["w"])
+    assert list(details["coefficient"]) == pytest.approx(fit.coef_, abs=1e-6)
 
 
 SKEWED = {
