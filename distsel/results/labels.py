@@ -2,7 +2,19 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Callable, Sequence
+
+
+def _em(character: str) -> float:
+    if character in "MWmw@%" or unicodedata.east_asian_width(character) in "WF":
+        return 1.0
+    return 0.72 if character.isupper() else 0.58
+
+
+def ems(text: str) -> float:
+    """A generous estimate of the text's width in a sans-serif font."""
+    return sum(map(_em, text))
 
 
 def _cut(name: str, at: int, room: float, width: Callable[[str], float]) -> str:

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib
 import numpy as np
@@ -122,6 +123,28 @@ def test_warnings_and_the_outcome_come_first_and_names_stay_text(show, result):
     assert len(page.find_elements(By.TAG_NAME, "svg")) == 4
     for figure in ("scores", "correlation"):
         assert set(ODD_NAMES) <= set(texts(page, f".{figure} text"))
+
+
+def test_figures_are_styled_and_share_no_ids(show, result):
+    page = show(result)
+    ids = page.execute_script("return [...document.querySelectorAll('[id]')].map(e => e.id)")
+    assert len(ids) == len(set(ids))
+    background = page.find_element(By.CSS_SELECTOR, ".scores g > path")
+    assert background.value_of_css_property("fill") == "rgb(255, 255, 255)"
+
+
+def test_reports_written_at_once_agree_and_leave_no_settings_behind(result):
+    settings = matplotlib.rcParams.copy()
+    with ThreadPoolExecutor(3) as pool:
+        pages = set(pool.map(ds.Selection.to_html, [result] * 3))
+    assert len(pages) == 1
+    assert dict.__eq__(settings, matplotlib.rcParams)
+
+
+def test_settings_for_saving_figures_do_not_change_the_report(result):
+    expected = result.to_html()
+    with matplotlib.rc_context({"savefig.bbox": "tight", "savefig.facecolor": "black", "svg.fonttype": "path"}):
+        assert result.to_html() == expected
 
 
 def test_ten_thousand_columns_are_paged_and_fit_a_phone(show, result):

@@ -5,9 +5,15 @@ Margins are worked out here, in points, and names are plain texts: layout engine
 
 from __future__ import annotations
 
+import io
+import re
+import threading
+import warnings
 from collections.abc import Callable, Sequence
+from html import escape
 from typing import Any, NamedTuple
 
+import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -17,16 +23,26 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from ...errors import DistselError, few, unknown
 from ...redact import printable
-from ..labels import shortened
+from ..labels import ems, shortened
 from ..record import Record
 from ..terminal import number
 from ..wording import counted, metric_name
-from .svg import as_svg, ems
 
 WIDTH, FONT, ROW, TOP = 340, 9, 15, 36
 INK, MUTED, RULE, KEPT, DROPPED = "#1c2430", "#5b6675", "#dde2e8", "#1f66b3", "#a9b2bd"
 SIGNED = LinearSegmentedColormap.from_list("signed", ["#b5480f", "#f6f7f9", KEPT], 101)
 BARS_SHOWN = 20
+
+SVG_SETTINGS = {
+    "svg.fonttype": "none",  # text stays text, so the reader's fonts show any script
+    "font.sans-serif": ["DejaVu Sans"],  # it comes with matplotlib, so every machine measures alike
+    "savefig.bbox": None,
+    "savefig.facecolor": "auto",
+    "savefig.transparent": False,
+}
+NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+# Settings and warning filters belong to the process: two threads would restore each other's changes.
+_SETTINGS_LOCK = threading.Lock()
 
 
 class Measure(NamedTuple):
@@ -58,8 +74,22 @@ MEASURES = MODEL_MEASURES | {
 class Plot(Figure):
     """A figure that shows in a notebook even where pyplot was never imported."""
 
+    def as_svg(self) -> str:
+        """An <svg> element that can share a page with the other figures."""
+        title = str(self.get_label())
+        written = io.StringIO()
+        # With the title as salt, ids repeat from run to run, but not between figures.
+        settings: dict[Any, Any] = {**SVG_SETTINGS, "svg.hashsalt": title}
+        with _SETTINGS_LOCK, matplotlib.rc_context(settings), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+            self.savefig(written, format="svg", metadata=NO_METADATA)
+        _, _, rest = written.getvalue().partition("<svg ")
+        rest = re.sub(r'<g id="[^"]*"', "<g", rest)  # each figure numbers its groups from 1
+        rest = re.sub(r"<style.*?</style>", "", rest)  # its one rule would apply to the whole page
+        return f'<svg role="img" aria-label="{escape(title)}" stroke-linejoin="round" {rest}'
+
     def _repr_svg_(self) -> str:
-        return as_svg(self)
+        return self.as_svg()
 
 
 def _write(on: Any, x: float, y: float, words: str, size: float = FONT, **style: Any) -> None:

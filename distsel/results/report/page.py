@@ -99,16 +99,16 @@ def _columns(selection: Record) -> list[dict[str, Any]]:
 def _figures(selection: Record) -> dict[str, Markup] | None:
     try:
         from .figures import every_figure
-        from .svg import as_svg
     except OSError:  # matplotlib needs a writable folder, and the result must not be lost for want of one
         return None
-    return {kind: Markup(as_svg(figure)) for kind, figure in every_figure(selection).items()}
+    return {kind: Markup(figure.as_svg()) for kind, figure in every_figure(selection).items()}
 
 
 def report(selection: Record) -> str:
     style, script = _asset("report.css"), _asset("report.js")
     policy = (
         f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'; img-src data:; "
+        "style-src-attr 'unsafe-inline'; "  # matplotlib styles each shape by an attribute
         "base-uri 'none'; form-action 'none'"
     )
     return _render(
