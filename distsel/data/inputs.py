@@ -13,7 +13,9 @@ from pathlib import PurePosixPath
 from typing import Any
 
 import fsspec
+import narwhals.stable.v2 as nw
 from fsspec.utils import glob_translate
+from narwhals.stable.v2.dependencies import is_dask_dataframe, is_polars_lazyframe
 
 from ..errors import require
 from ..redact import without_secrets
@@ -34,13 +36,13 @@ def _named_paths(data: Any) -> list[str]:
 
 def _frame_paths(data: Any) -> list[str]:
     """As much as a Dask frame, a lazy Polars frame or an Arrow dataset shows of its files."""
-    kind = type(data)  # a frame answers to its columns' names too
-    if hasattr(kind, "to_delayed") and hasattr(kind, "expr"):
+    if is_dask_dataframe(data):
         readers = (step for step in data.expr.walk() if "path" in step._parameters)
         return [path for reader in readers for path in _named_paths(reader.operand("path"))]
-    if hasattr(kind, "collect_batches"):
+    if is_polars_lazyframe(data):
         return re.findall(r"SCAN \[(.+?)(?:, |\]$)", data.explain(optimized=False), re.MULTILINE)
-    return list(data.files) if hasattr(kind, "files") else []
+    # Ask the type, since a frame answers to its columns' names too.
+    return list(data.files) if hasattr(type(data), "files") else []
 
 
 def _store_of(place: Place) -> str:
@@ -96,7 +98,7 @@ class Inputs:
 
     @staticmethod
     def of(datasets: Iterable[Any], storage_options: Mapping[str, Any] | None) -> Inputs:
-        given = [data for data in datasets if data is not None]
+        given = [nw.to_native(data, pass_through=True) for data in datasets if data is not None]
         paths = [path for data in given for path in _named_paths(data) or _frame_paths(data)]
         locations = []
         for location in filter(str.strip, paths):

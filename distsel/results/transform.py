@@ -6,15 +6,18 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import pandas as pd
 import pyarrow as pa
+from narwhals.stable.v2.dependencies import is_dask_dataframe, is_pandas_like_dataframe
 
 from ..data.derived import Derived
-from ..data.schema import field_of
 from ..data.sources.frames import arrow_of_pandas
 from ..data.text.cells import Rule
 from ..data.text.parsers import Cells
 from ..errors import few, require
+
+ARROW = pa.Table | pa.RecordBatch
 
 
 class Computed(NamedTuple):
@@ -33,22 +36,45 @@ class Computed(NamedTuple):
         return self.derived.compute(values) if self.derived else values
 
 
+def _has_index(frame: Any) -> bool:
+    return is_pandas_like_dataframe(frame) or is_dask_dataframe(frame)
+
+
+def _wrapped(frame: Any) -> Any:
+    native = pa.table(frame) if isinstance(frame, pa.RecordBatch) else frame
+    wrapped = nw.from_native(native, pass_through=True)
+    is_frame = isinstance(wrapped, nw.DataFrame | nw.LazyFrame)
+    require(is_frame, f"transform takes a data frame, not a {type(frame).__name__}.")
+    return wrapped
+
+
 def _labels(frame: Any) -> list[Any]:
-    if isinstance(frame, pa.Table | pa.RecordBatch):
+    # pandas and Arrow allow a label twice. narwhals refuses that, even among columns that are not wanted.
+    if _has_index(frame):
+        return list(frame.columns)
+    if isinstance(frame, ARROW):
         return list(frame.schema.names)
-    if hasattr(frame, "collect_schema"):
-        return list(frame.collect_schema())
-    require(hasattr(frame, "columns"), f"transform takes a data frame, not a {type(frame).__name__}.")
-    return list(frame.columns)
+    return list(_wrapped(frame).collect_schema())
 
 
-def _may_be_text(frame: Any, label: Any, rule: Rule) -> bool:
-    """Categories that stay text stay as they are."""
-    if isinstance(frame, pa.Table | pa.RecordBatch):
-        field = field_of(frame.schema.field(label).type)
-        return field.is_text and not (field.declared and rule.kind == "text")
-    dtype = str(frame.collect_schema()[label] if hasattr(frame, "collect_schema") else frame[label].dtype).lower()
-    return dtype.startswith(("object", "str", "large_str")) or (dtype.startswith("categor") and rule.kind != "text")
+def _projected(frame: Any, labels: list[Any]) -> Any:
+    return frame[labels] if _has_index(frame) else frame.select(labels)
+
+
+def _needs_parsing(dtype: nw.dtypes.DType, rule: Rule) -> bool:
+    if isinstance(dtype, nw.Categorical | nw.Enum):
+        return rule.kind != "text"  # categories that stay text stay as they are
+    return isinstance(dtype, nw.String | nw.Object)
+
+
+def _parsers(frame: Any, labels: Mapping[str, Any], rules: Mapping[str, Rule]) -> dict[str, Cells]:
+    """For the columns that have a rule, and that this frame still holds as text."""
+    if not rules:
+        return {}
+    if is_dask_dataframe(frame):
+        frame = frame._meta  # narwhals wraps Dask frames only with a warning or a plugin
+    dtypes = _wrapped(_projected(frame, [labels[name] for name in rules])).collect_schema()
+    return {name: Cells(name, rule) for name, rule in rules.items() if _needs_parsing(dtypes[labels[name]], rule)}
 
 
 def _pandas(
@@ -72,6 +98,7 @@ def _pandas(
 
 
 def _polars(frame: Any, computed: Mapping[str, Computed]) -> Any:
+    """narwhals cannot map a function over a lazy frame."""
     import polars as pl
 
     def expression(column: Computed) -> Any:
@@ -85,6 +112,7 @@ def _polars(frame: Any, computed: Mapping[str, Computed]) -> Any:
 
 def transform(frame: Any, names: Sequence[str], derived: Mapping[str, Derived], rules: Mapping[str, Rule]) -> Any:
     """`rules` say how text was read while selecting."""
+    frame = nw.to_native(frame, pass_through=True)
     labels = {str(label): label for label in _labels(frame)}
     sources = {name: derived[name].source if name in derived else name for name in names}
     stored = list(dict.fromkeys(sources.values()))
@@ -92,27 +120,21 @@ def transform(frame: Any, names: Sequence[str], derived: Mapping[str, Derived], 
     labels = padded | labels
     absent = [name for name in stored if name not in labels]
     require(not absent, f"The frame lacks {few(absent)}; pass one with the columns that the selection was made on.")
-    parsers = {
-        name: Cells(name, rules[name])
-        for name in stored
-        if name in rules and _may_be_text(frame, labels[name], rules[name])
-    }
+    parsers = _parsers(frame, labels, {name: rules[name] for name in stored if name in rules})
     computed = {
         name: Computed(source, parsers.get(source), derived.get(name))
         for name, source in sources.items()
         if name in derived or source in parsers
     }
-    if hasattr(frame, "iloc"):
-        frame = frame[[labels[name] for name in stored]]
-        if not computed:
-            return frame
+    frame = _projected(frame, [labels[name] for name in stored])
+    if not computed:
+        return frame
+    if _has_index(frame):
         rebuild = partial(_pandas, labels=labels, names=names, computed=computed)
-        if hasattr(frame, "map_partitions"):
+        if is_dask_dataframe(frame):
             return frame.map_partitions(rebuild, meta=rebuild(frame._meta))
         return rebuild(frame)
-    if not computed:
-        return frame.select(list(names))
-    if hasattr(frame, "with_columns"):
+    if _wrapped(frame).implementation.is_polars():
         return _polars(frame, computed).select(names)
     table = pa.table(frame)
     return pa.table({name: computed[name](table[sources[name]]) if name in computed else table[name] for name in names})

@@ -113,6 +113,41 @@ def test_every_kind_of_frame_gets_the_same_columns(frame, convert, back):
     pd.testing.assert_frame_equal(back(rebuilt).astype(float), result.transform(data).astype(float))
 
 
+@pytest.fixture(scope="module")
+def parsed():
+    """A result that read the column named 0 from text."""
+    return ds.select(pd.DataFrame({0: [f"{at}.5" for at in range(40)]}), recipe=[ds.DropConstant()])
+
+
+TEXTS = ["1.5", "2.5"]
+HOLDING_TEXT = {
+    "number as label": lambda: pd.DataFrame({0: TEXTS}),
+    "objects": lambda: pd.DataFrame({"0": ["1.5", 2.5]}),
+    "ordered categories": lambda: pd.DataFrame({"0": pd.Categorical(TEXTS, ordered=True)}),
+    "pandas with a label twice": lambda: pd.DataFrame({"0": TEXTS, "a": 1, "b": 2}).set_axis(["0", "a", "a"], axis=1),
+    "dask with a number as label": lambda: dd.from_pandas(pd.DataFrame({0: TEXTS}), npartitions=2),
+    "arrow with a label twice": lambda: pa.table([TEXTS, [1, 1], [2, 2]], names=["0", "a", "a"]),
+    "arrow categories of numbers": lambda: pa.table({"0": pa.array([1.5, 2.5]).dictionary_encode()}),
+    "polars enum": lambda: pl.DataFrame({"0": TEXTS}, {"0": pl.Enum(TEXTS)}),
+    "lazy polars": lambda: pl.LazyFrame({"0": TEXTS}),
+}
+
+
+@pytest.mark.parametrize("kind", HOLDING_TEXT)
+def test_text_is_parsed_however_a_frame_holds_it(parsed, kind):
+    given = HOLDING_TEXT[kind]()
+    rebuilt = parsed.transform(given)
+    assert type(rebuilt) is type(given)
+    if isinstance(rebuilt, pl.LazyFrame):
+        rebuilt = rebuilt.collect()
+    assert np.asarray(rebuilt).tolist() == [[1.5], [2.5]]
+
+
+def test_transform_refuses_what_is_no_frame(parsed):
+    with pytest.raises(ds.DistselError, match="takes a data frame, not a list"):
+        parsed.transform(TEXTS)
+
+
 def test_transform_names_an_absent_source_column(frame):
     with pytest.raises(ds.DistselError, match="city"):
         ds.select(frame, recipe=ALL).transform(frame.drop(columns="city"))

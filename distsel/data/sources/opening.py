@@ -8,8 +8,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import pandas as pd
 import pyarrow as pa
+from narwhals.stable.v2.dependencies import is_dask_dataframe, is_polars_dataframe, is_polars_lazyframe
 
 from ...errors import DistselError, require
 from ...options import Options
@@ -111,26 +113,33 @@ def _from_batches(batches: Iterable[pa.RecordBatch], name: str, workspace: Works
     return source_of(name, footers, "")
 
 
-def open_source(data: Any, options: Options, workspace: Workspace, known: Mapping[str, Rule]) -> Source:
-    """`known` says how a CSV's columns were read before.
+def _from_foreign(data: Any, options: Options, workspace: Workspace) -> Source:
+    if is_dask_dataframe(data):
+        return _from_dask(data, options, workspace)
+    if is_polars_dataframe(data):
+        return from_arrow(arrow_of_polars(data))
+    if is_polars_lazyframe(data):
+        parts = map(arrow_of_polars, data.collect_batches())
+        batches = (batch for part in parts for batch in part.to_batches())
+        return _from_batches(batches, "a lazy Polars frame", workspace)
+    if isinstance(frame := nw.from_native(data, pass_through=True), nw.DataFrame):
+        return from_arrow(frame.to_arrow())
+    if hasattr(data, "to_batches"):  # an Arrow dataset or scanner, which narwhals does not wrap
+        return _from_batches(data.to_batches(), "an Arrow stream", workspace)
+    raise DistselError(f"Cannot read data from a {type(data).__name__}; pass a path, a list of paths or a data frame.")
 
-    Frames of other libraries are recognised by what they can do, so that none needs importing.
-    """
+
+def open_source(data: Any, options: Options, workspace: Workspace, known: Mapping[str, Rule]) -> Source:
+    """`known` says how a CSV's columns were read before."""
+    data = nw.to_native(data, pass_through=True)
     if isinstance(data, pd.DataFrame):
         return from_pandas(data)
     if isinstance(data, pa.Table | pa.RecordBatch):
         return from_arrow(pa.Table.from_batches([data]) if isinstance(data, pa.RecordBatch) else data)
-    if hasattr(data, "to_delayed") and hasattr(data, "columns"):
-        return _from_dask(data, options, workspace)
-    if hasattr(data, "collect_batches"):
-        batches = (batch for part in data.collect_batches() for batch in arrow_of_polars(part).to_batches())
-        return _from_batches(batches, "a lazy Polars frame", workspace)
-    if hasattr(data, "to_arrow") and hasattr(data, "columns"):
-        return from_arrow(arrow_of_polars(data) if hasattr(data, "collect_schema") else data.to_arrow())
-    if hasattr(data, "to_batches") or isinstance(data, pa.RecordBatchReader):
-        return _from_batches(data.to_batches() if hasattr(data, "to_batches") else data, "an Arrow stream", workspace)
+    if isinstance(data, pa.RecordBatchReader):
+        return _from_batches(data, "an Arrow stream", workspace)
     locations = list(data) if isinstance(data, list | tuple) else [data]
     if locations and all(isinstance(location, str | os.PathLike) for location in locations):
         require(all(map(os.fspath, locations)), "The path to the data is empty; give a file, folder, glob or URL.")
         return _from_files(list(map(os.fspath, locations)), options, workspace, known)
-    raise DistselError(f"Cannot read data from a {type(data).__name__}; pass a path, a list of paths or a data frame.")
+    return _from_foreign(data, options, workspace)
