@@ -170,7 +170,7 @@ def test_a_strangers_file_is_neither_removed_nor_mixed_in(table, result, tmp_pat
 def many_parts(monkeypatch):
     """A part for each block, and a block for each row group, however small."""
     monkeypatch.setattr(writing, "shared_out", lambda blocks, *_, **__: [[block] for block in blocks])
-    monkeypatch.setattr("distsel.data.reading.BLOCK_ROWS", 1)
+    monkeypatch.setattr("distsel.data.blocks.BLOCK_ROWS", 1)
 
 
 @pytest.fixture(params=["swapped", "in place"])

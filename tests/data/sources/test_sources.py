@@ -83,18 +83,39 @@ def staged(scratch):
     return list(scratch.glob("distsel*"))
 
 
+def without_folds(table):
+    """A category's AUC is scored out of fold, and seeded folds depend on how the rows are cut into files."""
+    return table.assign(auc=table["auc"].drop("level"))
+
+
+def with_given_folds(source, frame, folder, **options):
+    data = source(frame.assign(fold=np.arange(ROWS) % 5), folder)
+    return ds.select(data, "y", recipe="screen", cv="fold", **options).table
+
+
+@pytest.fixture(scope="module")
+def expected_with_given_folds(frame):
+    return with_given_folds(lambda frame, _: frame, frame, None)
+
+
 @pytest.mark.parametrize("kind", SOURCES)
-def test_every_source_gives_the_same_table(frame, expected, tmp_path, scratch, kind):
+def test_every_source_gives_the_same_table(frame, expected_with_given_folds, tmp_path, kind):
+    pd.testing.assert_frame_equal(with_given_folds(SOURCES[kind], frame, tmp_path), expected_with_given_folds)
+
+
+@pytest.mark.parametrize("kind", SOURCES)
+def test_with_seeded_folds_only_scores_out_of_fold_depend_on_the_source(frame, expected, tmp_path, scratch, kind):
     result = ds.select(SOURCES[kind](frame, tmp_path), "y", recipe="screen")
-    pd.testing.assert_frame_equal(result.table, expected.table)
+    pd.testing.assert_frame_equal(without_folds(result.table), without_folds(expected.table))
     assert result.positive == "left"
     assert staged(scratch) == []
 
 
 @pytest.mark.parametrize("kind", ["hive", "small files", "many csvs", "dask", "polars"])
-def test_a_cluster_gives_the_same_table(frame, expected, tmp_path, scratch, client, kind):
-    result = ds.select(SOURCES[kind](frame, tmp_path), "y", recipe="screen", client=client)
-    pd.testing.assert_frame_equal(result.table, expected.table)
+def test_a_cluster_gives_the_same_table(frame, tmp_path, scratch, client, kind):
+    data = SOURCES[kind](frame, tmp_path)
+    result = ds.select(data, "y", recipe="screen", client=client)
+    pd.testing.assert_frame_equal(result.table, ds.select(data, "y", recipe="screen").table)
     assert staged(scratch) == []
 
 
