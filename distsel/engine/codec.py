@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,57 +23,51 @@ def _narrowest(array: np.ndarray) -> np.ndarray:
     return array.astype(np.min_scalar_type(array.max()))
 
 
-def _structure(value: Any, buffers: list[Any]) -> Any:
-    """The value in JSON's types, as [tag, contents] where that takes more than one. Arrays go to `buffers`."""
+def _structure(value: Any, buffers: bytearray) -> Any:
+    """The value in JSON's types, as {tag: contents} where they have none for it. Arrays are added to `buffers`."""
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, str | int | float | None):
         return value
+    start = len(buffers)
     if isinstance(value, np.ndarray):
         stored = _narrowest(value)
-        buffers.append(stored.tobytes())
-        return ["array", [stored.dtype.str, value.dtype.str, value.shape]]
+        buffers += stored.tobytes()
+        return {"array": [value.shape, stored.dtype.str, start, value.dtype.str]}
     if isinstance(value, pa.Table):
-        buffers.append(to_stream(value))
-        return ["table", []]
+        buffers += memoryview(to_stream(value))
+        return {"table": [start, len(buffers)]}
     if isinstance(value, Serialisable):
-        tag, parts = value.tag(), value.parts()
-    elif isinstance(value, dict):
-        tag, parts = "dict", [each for pair in value.items() for each in pair]
-    else:
-        tag, parts = "tuple" if isinstance(value, tuple) else "list", value
-    return [tag, [_structure(part, buffers) for part in parts]]
+        return {value.tag(): _structure(value.parts(), buffers)}
+    if isinstance(value, dict):
+        return {"dict": _structure([list(pair) for pair in value.items()], buffers)}
+    parts = [_structure(part, buffers) for part in value]
+    return {"tuple": parts} if isinstance(value, tuple) else parts
 
 
 def encode(value: Any) -> bytes:
-    buffers: list[Any] = []
-    head = json.dumps([_structure(value, buffers), list(map(len, buffers))]).encode()
-    content = b"".join([head, b"\n", *buffers])
+    buffers = bytearray()
+    content = json.dumps(_structure(value, buffers)).encode() + b"\n" + buffers
     return len(content).to_bytes(SIZE_BYTES) + pa.compress(content, "zstd", asbytes=True)
 
 
-def _built(node: Any, buffers: list[memoryview]) -> Any:
-    if not isinstance(node, list):
-        return node
-    tag, contents = node
+def _built(buffers: memoryview, node: dict[str, Any]) -> Any:
+    tag, contents = node.popitem()
     if tag == "array":
-        stored, dtype, shape = contents
-        return np.frombuffer(buffers.pop(), stored).astype(dtype).reshape(shape)
-    if tag == "table":
-        return pa.ipc.open_stream(pa.py_buffer(buffers.pop())).read_all()
-    parts = [_built(part, buffers) for part in contents]
+        shape, stored, start, dtype = contents
+        # frombuffer refuses a type that holds pointers
+        return np.frombuffer(buffers, stored, math.prod(shape), start).astype(dtype).reshape(shape)
     if tag == "dict":
-        return dict(zip(parts[::2], parts[1::2]))
-    if tag in ("list", "tuple"):
-        return parts if tag == "list" else tuple(parts)
-    return CLASSES[tag].from_parts(parts)
+        return dict(contents)
+    if tag == "tuple":
+        return tuple(contents)
+    if tag == "table":
+        return pa.ipc.open_stream(pa.py_buffer(buffers[slice(*contents)])).read_all()
+    return CLASSES[tag].from_parts(contents)
 
 
 def decode(stored: bytes) -> Any:
     size = int.from_bytes(stored[:SIZE_BYTES])
     content = pa.decompress(memoryview(stored)[SIZE_BYTES:], size, "zstd", asbytes=True)
-    start = content.index(b"\n") + 1
-    tree, sizes = json.loads(content[:start])
-    ends = np.cumsum([start, *sizes]).tolist()
-    whole = memoryview(content)
-    return _built(tree, [whole[a:b] for a, b in zip(ends[-2::-1], ends[:0:-1])])
+    end = content.index(b"\n")
+    return json.loads(content[:end], object_hook=partial(_built, memoryview(content)[end + 1 :]))

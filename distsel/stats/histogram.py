@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from .column import Column
-from .jit import GOLDEN, kernel, order_key
+from .jit import GOLDEN, brief_kernel, kernel, order_key
 from .memory import blank
 from .rows import Rows
 from .serialising import Serialisable
@@ -142,6 +142,22 @@ def _add_rows(totals: np.ndarray, places: np.ndarray, rows: np.ndarray) -> None:
             totals[places[i], cell] += rows[i, cell]
 
 
+@brief_kernel
+def _restore_bounds(
+    place: int, steps: np.ndarray, mixed: np.ndarray, own: np.ndarray, bits: int, bounds: np.ndarray
+) -> None:
+    n_own = 0
+    for i in range(len(mixed)):
+        low = place << bits
+        if not mixed[i]:
+            low += own[n_own]
+            n_own += 1
+        bounds[i, 0] = low
+        bounds[i, 1] = low + mixed[i]
+        if i < len(steps):
+            place += steps[i]
+
+
 def _pooled(tables: Sequence[np.ndarray], places: np.ndarray, n_rows: int) -> np.ndarray:
     """Add each row of the tables, taken in turn, to the row at its place."""
     totals = np.zeros((n_rows, *tables[0].shape[1:]), tables[0].dtype)
@@ -216,7 +232,7 @@ class Histogram(Serialisable):
         own = self.bounds[~self.mixed, 0] - (places[~self.mixed] << self._dropped_bits)
         steps = np.diff(places)
         return [
-            places[:1],
+            int(places[:1].sum()),
             steps,
             self.mixed,
             own,
@@ -232,10 +248,7 @@ class Histogram(Serialisable):
     def from_parts(cls, parts: list[Any]) -> Histogram:
         first, steps, mixed, own, *others = parts
         histogram = Histogram(np.empty((len(mixed), 2), np.int64), *others)
-        low = np.cumsum(np.concatenate([first, steps])) << histogram._dropped_bits
-        low[~mixed] += own
-        histogram.bounds[:, 0] = low
-        histogram.bounds[:, 1] = low + mixed
+        _restore_bounds(first, steps, mixed, own, histogram._dropped_bits, histogram.bounds)
         return histogram
 
     @property
