@@ -36,7 +36,7 @@ def test_a_docstring_describes_each_parameter_and_has_an_example_that_runs(name,
     parameters = set(inspect.signature(public).parameters)
     if name == "Selector":
         parameters -= Keywords.__annotations__.keys()
-    if name != "Selection":  # which users never construct
+    if name not in ("Selection", "Answers", "Description", "Outcome"):  # records, which list their attributes
         lines = [line.partition(" : ")[0] for line in inspect.getdoc(public).splitlines() if " : " in line]
         assert parameters <= {each for line in lines for each in line.split(", ")}
     runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 from dask.delayed import Delayed
@@ -30,6 +30,11 @@ class Read(NamedTuple):
     blocks: Sequence[Block]
     names: Sequence[str]
     bytes_per_row: int | None = 0  # that it holds; None if it holds a row group of each column instead
+
+
+def _projected(context: RowContext, names: Sequence[str]) -> tuple[RowContext, list[str]]:
+    """The context that reads these columns, and the stored columns that it decodes."""
+    return context.projected(names), context.catalog.stored(context.with_roles(names))
 
 
 @dataclass(frozen=True)
@@ -70,14 +75,18 @@ class Dataset:
             runner = replace(runner, cache=runner.cache.with_columns(derived))
         return replace(self, context=replace(self.context, catalog=catalog), runner=runner)
 
+    @cached_property
+    def _projected(self) -> Callable[[tuple[str, ...]], tuple[RowContext, list[str]]]:
+        """Tasks on the same columns share one object, so that a graph holds it once."""
+        return cache(partial(_projected, self.context))
+
     def task(self, call: partial[Any], read: Read, cached_in: str | None = "partial") -> Delayed:
         """A task that reads as `call(context, blocks)`.
 
         Each carries its own part of the context: Dask would send tasks that share a node to the worker that holds it.
         A cache keeps the result in its folder `cached_in`, under the rows and the call's keywords.
         """
-        context = self.context.projected(read.names)
-        stored = self.context.catalog.stored(context.with_roles(read.names))
+        context, stored = self._projected(tuple(read.names))
         return self.runner.cached_task(
             call.func,
             key=[[(block.start, block.n_rows, block.held_out) for block in read.blocks], call.keywords],

@@ -207,7 +207,7 @@ def drawn(dataset: Dataset, names: Sequence[str], size: SampleSize) -> Delayed:
         held_out = read.blocks[0].held_out
         quotas, factor = plans[held_out]
         given: dict[str, Any] = {
-            "names": list(names),
+            "names": names,
             "quotas": {name: quotas[name] for name in _files_of(read.blocks)},
         }
         if dataset.files is None or held_out:

@@ -18,6 +18,23 @@ def diff(old: Record, new: Record) -> pd.DataFrame:
     """A row for each column that either keeps: its `change`, and its scores before and after.
 
     `change` is shared, gained or lost; or swapped in or swapped out, where a near-copy took a column's place.
+
+    Parameters
+    ----------
+    old, new : Selection
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["rooms", "area", "noise"])
+    >>> frame["price"] = frame["rooms"] + 2 * frame["area"]
+    >>> old, new = (ds.select(frame, "price", recipe=[ds.MRMR(k)]) for k in (1, 2))
+    >>> sorted(ds.diff(old, new)["change"].items())
+    [('area', 'shared'), ('rooms', 'gained')]
     """
     before, after = old.selected, new.selected
     alike = _near_copies(old) | _near_copies(new)

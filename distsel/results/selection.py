@@ -21,12 +21,42 @@ FORMAT_VERSION = 1
 
 
 class Selection(Record):
-    """Which columns to keep, and why."""
+    """Which columns to keep, and why.
+
+    Attributes
+    ----------
+    selected : list of str
+        The columns to keep, in the input's order.
+    table : DataFrame
+        A row for each candidate: `kind`, `kept`, `dropped_by`, `reason`, `replaced_by` and its scores.
+    details : dict of str to DataFrame
+        Each step's own table.
+    warnings : list of str
+    facts : dict
+        The recipe, the input, the options, the passes and the counts of rows.
+
+    Examples
+    --------
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["rooms", "area", "noise"])
+    >>> frame["price"] = frame["rooms"] + 2 * frame["area"]
+    >>> result = ds.select(frame, "price", recipe=[ds.KeepBest("mse", k=2)])
+    >>> result.table.loc["noise", "dropped_by"]
+    'KeepBest'
+    >>> list(result.transform(frame))
+    ['rooms', 'area']
+    """
 
     def transform(self, frame: Any, passthrough: str | Sequence[str] = ()) -> Any:
         """The selected columns, then `passthrough`, in the same kind of frame with the same index. Dask stays lazy.
 
         Text that was read as numbers, dates or booleans while selecting is read so again, as in `apply`.
+
+        Parameters
+        ----------
+        frame : pandas, Dask, Polars or Arrow frame
+        passthrough : str or list of str, optional
+            More columns to keep, such as keys.
         """
         return transform(frame, as_names([*self.selected, *as_names(passthrough or ())]), self.derived, self.rules)
 
@@ -34,6 +64,12 @@ class Selection(Record):
         """Write selection.json, table.parquet and report.html, in place of any result that the folder holds.
 
         A folder inside the data is refused, as is one with a file of these names that distsel did not write.
+
+        Parameters
+        ----------
+        folder : path or URL
+        storage_options : dict, optional
+            Passed to the file system.
         """
         output = storage.result_folder(folder, self.inputs, storage_options)
         storage.save_result(output, self.table, self.to_html(), self.to_json())
@@ -80,7 +116,29 @@ class Selection(Record):
 
 
 def load(folder: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> Selection:
-    """Open a result that `save` or `--out` wrote."""
+    """Open a result that `save` or `--out` wrote.
+
+    Parameters
+    ----------
+    folder : path or URL
+    storage_options : dict, optional
+        Passed to the file system.
+
+    Returns
+    -------
+    Selection
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["rooms", "area", "noise"])
+    >>> frame["price"] = frame["rooms"] + 2 * frame["area"]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ds.select(frame, "price", recipe=[ds.MRMR(1)]).save(folder)
+    ...     ds.load(folder).selected
+    ['area']
+    """
     text, shown = storage.read_manifest(folder, storage_options)
     try:
         entries = json.loads(text)

@@ -34,6 +34,12 @@ class Description:
         With its `name`, `task`, `classes` and `positive`.
     options : Options
         The call's keywords, such as `keep` and `random_state`.
+
+    Examples
+    --------
+    >>> import distsel as ds
+    >>> ds.Description(names=["age"], n_rows=100).options.keep
+    ()
     """
 
     names: Sequence[str] = ()

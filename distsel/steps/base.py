@@ -17,7 +17,20 @@ from .requests import Request
 
 
 class Drop(NamedTuple):
-    """Why a column goes, and which column, if any, says the same."""
+    """Why a column goes, and which column, if any, says the same.
+
+    Parameters
+    ----------
+    reason : str
+        A phrase that the result's table shows.
+    replaced_by : str, optional
+
+    Examples
+    --------
+    >>> import distsel as ds
+    >>> ds.Drop("the same in other units", "celsius").replaced_by
+    'celsius'
+    """
 
     reason: str
     replaced_by: str | None = None
@@ -36,6 +49,12 @@ class Outcome:
         Columns for the result's table, indexed by feature.
     details, curve : DataFrame, optional
         Saved in the result's `details`, under the step's name.
+
+    Examples
+    --------
+    >>> import distsel as ds
+    >>> list(ds.Outcome({"fax": ds.Drop("nobody has one")}).dropped)
+    ['fax']
     """
 
     dropped: dict[str, Drop] = field(default_factory=dict)

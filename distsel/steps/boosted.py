@@ -112,6 +112,18 @@ class BoostedTrees(Step):
 
     With `k`, keep the best k together. Without it, keep the smallest set that loses nothing against all columns,
     and more where the rows are too few to tell. The result's `evidence` is measured on rows that did not choose.
+
+    Parameters
+    ----------
+    k : int, optional
+
+    Examples
+    --------
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["rooms", "area", "noise"])
+    >>> frame["price"] = frame["rooms"] + 2 * frame["area"]
+    >>> ds.select(frame, "price", recipe=[ds.BoostedTrees(2)]).selected
+    ['rooms', 'area']
     """
 
     k: int | None = None

@@ -50,7 +50,15 @@ class _Deriver:
 
 @dataclass(frozen=True)
 class MissingIndicators(Step):
-    """Add the boolean `NAME_missing` for each column that has both gaps and values."""
+    """Add the boolean `NAME_missing` for each column that has both gaps and values.
+
+    Examples
+    --------
+    >>> import distsel as ds, pandas as pd
+    >>> frame = pd.DataFrame({"age": [30, None]})
+    >>> ds.select(frame, recipe=[ds.MissingIndicators()]).selected
+    ['age', 'age_missing']
+    """
 
     def adds_columns(self, data: Description) -> bool:
         return True
@@ -66,7 +74,15 @@ class MissingIndicators(Step):
 
 @dataclass(frozen=True)
 class DateParts(Step):
-    """Replace each date with `NAME_year`, `_month`, `_day` and `_weekday` (Monday is 0), and a time with `_hour`."""
+    """Replace each date with `NAME_year`, `_month`, `_day` and `_weekday` (Monday is 0), and a time with `_hour`.
+
+    Examples
+    --------
+    >>> import distsel as ds, pandas as pd
+    >>> frame = pd.DataFrame({"at": pd.to_datetime(["2025-01-05", "2026-03-02"]).date})
+    >>> ds.select(frame, recipe=[ds.DateParts()]).selected
+    ['at_year', 'at_month', 'at_day', 'at_weekday']
+    """
 
     def _dates(self, data: Description) -> list[str]:
         return [name for name in data.names if data.kind(name) == "datetime"]
@@ -88,7 +104,15 @@ class DateParts(Step):
 
 @dataclass(frozen=True)
 class OneHot(Step):
-    """Replace each category with booleans: `NAME_LEVEL` for up to 100 levels, `NAME_other` and `NAME_missing`."""
+    """Replace each category with booleans: `NAME_LEVEL` for up to 100 levels, `NAME_other` and `NAME_missing`.
+
+    Examples
+    --------
+    >>> import distsel as ds, pandas as pd
+    >>> frame = pd.DataFrame({"city": ["Oslo", "Oslo", "Rome"]})
+    >>> ds.select(frame, recipe=[ds.OneHot()]).selected
+    ['city_Oslo', 'city_Rome']
+    """
 
     def _categories(self, data: Description) -> list[str]:
         return [name for name in data.names if data.kind(name) == "categorical" and name not in data.options.keep]

@@ -32,7 +32,15 @@ def named_like_a_key(name: str) -> bool:
 
 @dataclass(frozen=True)
 class DropIdentifiers(Step):
-    """Drop text that is distinct on nearly every row, and such integers if named like a key or dense in their range."""
+    """Drop text that is distinct on nearly every row, and such integers if named like a key or dense in their range.
+
+    Examples
+    --------
+    >>> import distsel as ds, pandas as pd
+    >>> frame = pd.DataFrame({"customer_id": range(100), "age": [30, 40] * 50})
+    >>> ds.select(frame, recipe=[ds.DropIdentifiers()]).selected
+    ['age']
+    """
 
     def _possible(self, data: Description) -> list[str]:
         if data.n_rows < FEWEST_ROWS_FOR_IDENTIFIERS:
@@ -68,7 +76,19 @@ class DropIdentifiers(Step):
 
 @dataclass(frozen=True)
 class DropMissing(Step):
-    """Drop columns whose share of missing values is above `max_rate`."""
+    """Drop columns whose share of missing values is above `max_rate`.
+
+    Parameters
+    ----------
+    max_rate : float, default 0.5
+
+    Examples
+    --------
+    >>> import distsel as ds, pandas as pd
+    >>> frame = pd.DataFrame({"age": [30, 40, None], "fax": [None, None, 1]})
+    >>> ds.select(frame, recipe=[ds.DropMissing(0.5)]).selected
+    ['age']
+    """
 
     max_rate: float = 0.5
 
@@ -84,7 +104,19 @@ class DropMissing(Step):
 
 @dataclass(frozen=True)
 class DropConstant(Step):
-    """Drop columns whose commonest value fills at least `share` of the rows. Missing counts as a value."""
+    """Drop columns whose commonest value fills at least `share` of the rows. Missing counts as a value.
+
+    Parameters
+    ----------
+    share : float, default 1.0
+
+    Examples
+    --------
+    >>> import distsel as ds, pandas as pd
+    >>> frame = pd.DataFrame({"age": [30, 40, 50, 60], "city": ["Oslo", "Oslo", "Oslo", "Rome"]})
+    >>> ds.select(frame, recipe=[ds.DropConstant(0.75)]).selected
+    ['age']
+    """
 
     share: float = 1.0
 
@@ -108,7 +140,20 @@ class DropConstant(Step):
 
 @dataclass(frozen=True)
 class DropLowVariance(Step):
-    """Drop numeric and boolean columns whose variance is at or below `threshold`."""
+    """Drop numeric and boolean columns whose variance is at or below `threshold`.
+
+    Parameters
+    ----------
+    threshold : float, default 0.0
+        A variance, divided by n.
+
+    Examples
+    --------
+    >>> import distsel as ds, pandas as pd
+    >>> frame = pd.DataFrame({"age": [30, 40, 50], "rate": [0.1, 0.2, 0.1]})
+    >>> ds.select(frame, recipe=[ds.DropLowVariance(0.01)]).selected
+    ['age']
+    """
 
     threshold: float = 0.0
 
@@ -144,7 +189,15 @@ def duplicates(data: Description, fingerprints: pd.Series) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class DropDuplicates(Step):
-    """Drop columns that equal an earlier one on every row. Equal numbers match in any type."""
+    """Drop columns that equal an earlier one on every row. Equal numbers match in any type.
+
+    Examples
+    --------
+    >>> import distsel as ds, pandas as pd
+    >>> frame = pd.DataFrame({"age": [30, 40], "years": [30.0, 40.0]})
+    >>> ds.select(frame, recipe=[ds.DropDuplicates()]).selected
+    ['age']
+    """
 
     def requests(self, data: Description) -> Sequence[Request]:
         return [Statistics("fingerprint")]
@@ -157,7 +210,15 @@ class DropDuplicates(Step):
 
 @dataclass(frozen=True)
 class DropDates(Step):
-    """Drop raw dates and times, whose future values a model has never seen."""
+    """Drop raw dates and times, whose future values a model has never seen.
+
+    Examples
+    --------
+    >>> import distsel as ds, pandas as pd
+    >>> frame = pd.DataFrame({"age": [30, 40], "joined": pd.to_datetime(["2026-01-05", "2026-03-01"])})
+    >>> ds.select(frame, recipe=[ds.DropDates()]).selected
+    ['age']
+    """
 
     def decide(self, answers: Answers) -> Outcome:
         drop = Drop("a raw date, whose future values a model has never seen; DateParts() can derive columns from it")

@@ -24,6 +24,20 @@ class FromModel(Step):
     """Keep the columns whose importance in one fit is at least `threshold`: a number, "mean", "median" or "0.5*mean".
 
     By default that is the mean or, for a model with an L1 penalty, anything but zero.
+
+    Parameters
+    ----------
+    estimator : scikit-learn estimator
+    threshold : float or str, optional
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["rooms", "area", "noise"])
+    >>> frame["price"] = frame["rooms"] + 2 * frame["area"]
+    >>> ds.select(frame, "price", recipe=[ds.FromModel(Ridge(), "median")]).selected
+    ['rooms', 'area']
     """
 
     estimator: Any
@@ -65,7 +79,25 @@ class FromModel(Step):
 
 @dataclass(frozen=True)
 class Permutation(Step):
-    """Keep the `k` columns whose shuffling costs most on held-out rows; without `k`, all that clearly cost any."""
+    """Keep the `k` columns whose shuffling costs most on held-out rows; without `k`, all that clearly cost any.
+
+    Parameters
+    ----------
+    estimator : scikit-learn estimator
+        It is fitted within each fold.
+    k : int, optional
+    n_repeats : int, default 5
+        How often each column is shuffled.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["rooms", "area", "noise"])
+    >>> frame["price"] = frame["rooms"] + 2 * frame["area"]
+    >>> ds.select(frame, "price", recipe=[ds.Permutation(Ridge(), k=2)]).selected
+    ['rooms', 'area']
+    """
 
     estimator: Any
     k: int | None = None

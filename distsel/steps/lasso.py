@@ -61,6 +61,14 @@ class Lasso(Step):
 
     A numeric target is fitted on every row, as `LassoCV` would; classes by logistic regression on the sample.
     A category's `coefficient` is the largest among its levels.
+
+    Examples
+    --------
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["rooms", "area", "noise"])
+    >>> frame["price"] = frame["rooms"] + 2 * frame["area"]
+    >>> ds.select(frame, "price", recipe=[ds.Lasso()]).selected
+    ['rooms', 'area']
     """
 
     def check(self, data: Description) -> None:

@@ -23,7 +23,20 @@ def whitened(answers: Answers) -> Whitened:
 
 @dataclass(frozen=True)
 class DropCollinear(Step):
-    """Drop the column with the highest variance inflation factor until none is above `max_vif`."""
+    """Drop the column with the highest variance inflation factor until none is above `max_vif`.
+
+    Parameters
+    ----------
+    max_vif : float, default 10.0
+
+    Examples
+    --------
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["rooms", "area", "noise"])
+    >>> frame["price"] = frame["rooms"] + 2 * frame["area"]
+    >>> len(ds.select(frame, recipe=[ds.DropCollinear()]).selected)  # price is a sum of two others
+    3
+    """
 
     max_vif: float = 10.0
 
@@ -52,7 +65,20 @@ class DropCollinear(Step):
 
 @dataclass(frozen=True)
 class MRMR(Step):
-    """Keep `k` columns, each in turn the one with the highest F statistic over its mean |r| with those before it."""
+    """Keep `k` columns, each in turn the one with the highest F statistic over its mean |r| with those before it.
+
+    Parameters
+    ----------
+    k : int
+
+    Examples
+    --------
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["rooms", "area", "noise"])
+    >>> frame["price"] = frame["rooms"] + 2 * frame["area"]
+    >>> ds.select(frame, "price", recipe=[ds.MRMR(2)]).selected
+    ['rooms', 'area']
+    """
 
     k: int
 

@@ -40,6 +40,23 @@ class KeepBest(Step):
 
     The threshold applies to |r|, and to the p-value of "test" and "dependence". The metric "model_score" is
     the held-out score of `estimator` on each column alone.
+
+    Parameters
+    ----------
+    metric : str
+        One of those of `score`, or "model_score".
+    k, percentile, threshold : number, optional
+        Give exactly one.
+    estimator, scoring : optional
+        For "model_score": a scikit-learn estimator, and a scorer in place of the call's.
+
+    Examples
+    --------
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["rooms", "area", "noise"])
+    >>> frame["price"] = frame["rooms"] + 2 * frame["area"]
+    >>> ds.select(frame, "price", recipe=[ds.KeepBest("mse", k=1)]).selected
+    ['area']
     """
 
     metric: str
@@ -122,6 +139,22 @@ class KeepSignificant(Step):
 
     With enough rows everything is significant, so a column must also reach `min_effect`, on the scale of
     `dependence_effect` or of `effect_size`.
+
+    Parameters
+    ----------
+    alpha : float, default 0.05
+    metric : {"dependence", "test"}, default "dependence"
+    correction : str or None, default "fdr_bh"
+        A method of statsmodels' `multipletests`.
+    min_effect : float, default 0.0
+
+    Examples
+    --------
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["rooms", "area", "noise"])
+    >>> frame["price"] = frame["rooms"] + 2 * frame["area"]
+    >>> ds.select(frame, "price", recipe=[ds.KeepSignificant(0.01)]).selected
+    ['rooms', 'area']
     """
 
     alpha: float = 0.05

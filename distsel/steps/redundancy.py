@@ -52,6 +52,18 @@ class DropCorrelated(Step):
     at least half their r: one outlier, or a shared code such as -999, gives unrelated columns an r near 1.
 
     "greedy" goes through the columns best first. "cluster" keeps the best of each complete-linkage cluster.
+
+    Parameters
+    ----------
+    threshold : float, default 0.95
+    method : {"greedy", "cluster"}, default "greedy"
+
+    Examples
+    --------
+    >>> import distsel as ds, pandas as pd
+    >>> frame = pd.DataFrame({"celsius": [0, 10, 30], "fahrenheit": [32, 50, 86], "rain": [2, 9, 1]})
+    >>> ds.select(frame, recipe=[ds.DropCorrelated()]).selected
+    ['celsius', 'rain']
     """
 
     threshold: float = 0.95

@@ -26,6 +26,12 @@ class Statistics:
         Any metric, or "moments", "distinct", "median", "levels" or "fingerprint". Counts of missing values always come.
     columns : list of str, optional
         By default, every column that is still in play.
+
+    Examples
+    --------
+    >>> import distsel as ds
+    >>> ds.Statistics("auc").names
+    ('auc',)
     """
 
     names: Sequence[str] | str = ()

@@ -44,7 +44,21 @@ def why_undefined(answers: Answers, name: str, metric: str) -> str:
 
 @dataclass(frozen=True)
 class Score(Step):
-    """Put per-feature scores in the table, and drop nothing. By default: auc or mse, mi, test and dependence."""
+    """Put per-feature scores in the table, and drop nothing. By default: auc or mse, mi, test and dependence.
+
+    Parameters
+    ----------
+    metrics : str or list of str, optional
+        As in `score`.
+
+    Examples
+    --------
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["rooms", "area", "noise"])
+    >>> frame["price"] = frame["rooms"] + 2 * frame["area"]
+    >>> ds.select(frame, "price", recipe=[ds.Score("r")]).table["r"].idxmax()
+    'area'
+    """
 
     metrics: str | Sequence[str] | None = None
 

@@ -85,6 +85,23 @@ class Recursive(_Search):
 
     With `k` this is RFE. Without it, as in RFECV, each fold eliminates down to `min_k`, and the size is the
     smallest within one standard error of the best (`rule="one_se"`) or the best itself (`rule="best"`).
+
+    Parameters
+    ----------
+    estimator : scikit-learn estimator, optional
+        By default least squares, or logistic regression for classes.
+    k : int, optional
+    step : int or float, default 1
+    min_k : int, default 1
+    rule : {"one_se", "best"}, default "one_se"
+
+    Examples
+    --------
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["rooms", "area", "noise"])
+    >>> frame["price"] = frame["rooms"] + 2 * frame["area"]
+    >>> ds.select(frame, "price", recipe=[ds.Recursive(k=2)]).selected
+    ['rooms', 'area']
     """
 
     step: float = 1
@@ -140,6 +157,22 @@ class Sequential(_Search):
 
     Without `k`, `rule` chooses the size as in `Recursive`. A forward search that has to fit estimators ends once
     ten more columns have brought no better score.
+
+    Parameters
+    ----------
+    estimator : scikit-learn estimator, optional
+        By default least squares, or logistic regression for classes.
+    k : int, optional
+    direction : {"forward", "backward"}, default "forward"
+    rule : {"one_se", "best"}, default "one_se"
+
+    Examples
+    --------
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["rooms", "area", "noise"])
+    >>> frame["price"] = frame["rooms"] + 2 * frame["area"]
+    >>> ds.select(frame, "price", recipe=[ds.Sequential(k=2)]).selected
+    ['rooms', 'area']
     """
 
     direction: str = "forward"

@@ -43,7 +43,17 @@ def _possible_keys(data: Description) -> list[str]:
 
 @dataclass(frozen=True)
 class Warn(Step):
-    """Look for codes that stand for missing, repeated keys and columns that give the target away. Drop nothing."""
+    """Look for codes that stand for missing, repeated keys and columns that give the target away. Drop nothing.
+
+    Examples
+    --------
+    >>> import distsel as ds, numpy as np, pandas as pd
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["rooms", "area", "noise"])
+    >>> frame["price"] = frame["rooms"] + 2 * frame["area"]
+    >>> frame["tax"] = frame["price"] / 10
+    >>> "tax" in ds.select(frame, "price", recipe=[ds.Score(), ds.Warn()]).warnings[0]
+    True
+    """
 
     def requests(self, data: Description) -> Sequence[Request]:
         separation = [] if data.require_target().regression else ["auc"]
