@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +30,9 @@ class Overview(NamedTuple):
     drift: Any
 
 
-def _binned(sample: Sample, method: str, regression: bool, seed: int) -> tuple[Binned, Overview]:
+def _binned(sample: Sample, names: list[str], method: str, regression: bool, seed: int) -> tuple[Binned, Overview]:
+    if names != list(sample.frame):
+        sample = replace(sample, frame=sample.frame[names])
     sample, n_classes = refolded(sample, method, regression, seed), 0 if regression else int(sample.y.max()) + 1
     own = sample.y if method != "validation" else sample.y[sample.fold != sample.fold[-1]]
     seen = diagnostics.repeated_rows(sample, seed), diagnostics.drift(own, n_classes)
@@ -75,7 +78,7 @@ def _agreement(
 class Eliminations:
     """The `scorer` decides whether the target is read as a number or as classes."""
 
-    def __init__(self, dataset: Dataset, sample: Delayed, names: Sequence[str], scorer: Scorer) -> None:
+    def __init__(self, dataset: Dataset, sample: Delayed, n_rows: int, names: Sequence[str], scorer: Scorer) -> None:
         self.runner = dataset.runner
         target, seed = dataset.context.target, dataset.options.random_state
         assert target
@@ -83,11 +86,11 @@ class Eliminations:
         if target.regression and not scorer.regression:
             sample, n_classes = task(_as_classes, sample), target.n_labels
         given = {"method": dataset.context.folds.method, "regression": scorer.regression, "seed": seed}
-        self._held = self.runner.persist("Binning the sample", task(_binned, sample, **given))
+        self._held = self.runner.persist("Binning the sample", task(_binned, sample, names=names, **given))
         self.overview: Overview = self.runner.run("Surveying the sample", [task(_overview, self._held)])[0]
         forced = [index for index, name in enumerate(names) if name in dataset.options.keep]
         scoring = scorer.scoring  # a function cannot be told from another, so its fits are not kept
-        self._key = None if callable(scoring) else [names, scoring, n_classes, forced, self.overview.learner]
+        self._key = None if callable(scoring) else [names, n_rows, scoring, n_classes, forced, self.overview.learner]
         self.eliminator = Eliminator(n_classes, scorer, seed, forced)
 
     def _task(self, method: Any, **job: Any) -> Delayed:

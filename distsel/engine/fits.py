@@ -137,14 +137,16 @@ class SampledModels:
         done = self.runner.run("Shuffling columns", outputs)
         return np.hstack([np.vstack(done[at : at + len(batches)]) for at in range(0, len(done), len(batches))])
 
-    def eliminations(self, scorer: Scorer) -> Eliminations:
+    def eliminations(self, scorer: Scorer, names: Sequence[str] | None = None) -> Eliminations:
+        """Among `names`, if columns have gone since the sample was drawn."""
         from .eliminations import Eliminations  # scikit-learn takes a second to import
 
-        return Eliminations(self._dataset, self.sample, self.names, scorer)
+        return Eliminations(self._dataset, self.sample, self.n_rows, list(names or self.names), scorer)
 
 
 def sampled_models(dataset: Dataset, names: Sequence[str], size: SampleSize) -> SampledModels:
     assert dataset.context.target
+    size = size.for_columns(len(names))
     n_rows = min(size.n_rows, int(dataset.context.target.counts.sum()))
     check_sample(dataset.runner, n_rows, len(names), size.cell_bytes)
     return SampledModels(dataset, drawn(dataset, names, size), names, n_rows)

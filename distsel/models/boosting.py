@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from .sample import Sample, as_numbers
+from .sample import Sample, as_numbers, standard_deviation
 
 BINS = 62
 FEW_LEVELS = 32
@@ -33,13 +33,28 @@ def _bins(values: np.ndarray) -> np.ndarray:
     return np.where(gaps, 0, np.searchsorted(edges, values, side="right")).astype(np.uint8)
 
 
-def outcome_scores(y: np.ndarray, n_classes: int) -> np.ndarray:
-    """The target as centred rows of unit variance: its ranks, the positive class, or each of the commonest classes."""
+def _within_classes(y: np.ndarray, n_classes: int, weight: np.ndarray | None) -> np.ndarray | None:
+    """Weights with a mean of 1 in each class, so that a rare one stays lifted. None if they are then all 1."""
+    if weight is None:
+        return None
+    means = (np.bincount(y, weight) / np.maximum(np.bincount(y), 1))[y] if n_classes else weight.mean()
+    relative = weight / means
+    return None if np.allclose(relative, 1) else relative
+
+
+def outcome_scores(y: np.ndarray, n_classes: int, weight: np.ndarray | None = None) -> np.ndarray:
+    """The target as centred rows of unit variance: its ranks, the positive class, or each of the commonest classes.
+
+    Each value is multiplied by its weight, so that plain sums of them are weighted.
+    """
     if n_classes:
         rows = y == (np.array([1]) if n_classes == 2 else np.argsort(-np.bincount(y), kind="stable")[:8])[:, None]
     else:
         rows = pd.Series(y).rank().to_numpy()[None]
-    centred = rows - rows.mean(axis=1, keepdims=True)
+    relative = _within_classes(y, n_classes, weight)
+    centred = rows - np.average(rows, axis=1, weights=relative, keepdims=True)
+    if relative is not None:
+        centred *= relative
     return centred / np.maximum(centred.std(axis=1, keepdims=True), 1e-12)
 
 
@@ -70,6 +85,7 @@ class Binned:
     levels: dict[int, np.ndarray]
     y: np.ndarray
     fold: np.ndarray
+    weight: np.ndarray | None
 
     @staticmethod
     def of(sample: Sample) -> Binned:
@@ -79,7 +95,7 @@ class Binned:
                 levels[feature] = series.cat.codes.to_numpy(np.int32) + 1
             else:
                 bins[feature] = _bins(as_numbers(series))
-        return Binned(bins, levels, sample.y, sample.fold)
+        return Binned(bins, levels, sample.y, sample.fold, sample.weight)
 
     def split(self, train: np.ndarray, tests: Sequence[np.ndarray], outcomes: np.ndarray) -> list[np.ndarray]:
         """The bins of the training rows and of each test set. `outcomes` are those of the training rows."""
@@ -146,22 +162,28 @@ class Trees(BaseEstimator):
         tags.estimator_type = "classifier" if self.n_classes else "regressor"
         return tags
 
-    def fit(self, bins: np.ndarray, y: np.ndarray) -> Trees:
+    def fit(self, bins: np.ndarray, y: np.ndarray, weight: np.ndarray | None = None) -> Trees:
+        """Trees learn from the classes as they were drawn, and their odds are then moved to the weighted shares."""
         n_rows = len(y)
+        relative = _within_classes(y, self.n_classes, weight)
         if self.n_classes:
             self.classes_, y = np.unique(y, return_inverse=True)
+            self.class_weights_ = None if weight is None else np.bincount(y, weight) / np.bincount(y)
         else:
-            self.centre_, self.scale_ = y.mean(), y.std() or 1.0
+            self.centre_ = np.average(y, weights=relative)
+            self.scale_ = standard_deviation(y, relative) or 1.0
             y = (y - self.centre_) / self.scale_
         shape = Shape.fitting(n_rows, len(bins), len(self.classes_) if self.n_classes else 1)
         fit = self._lightgbm if learner_name() == "LightGBM" else self._scikit_learn
-        features, gains = fit(_numbers(bins), y, shape)
+        features, gains = fit(_numbers(bins), y, relative, shape)
         # Splits on noise are many and small, and favour columns with many values, so the usual gain is taken off.
         useful = np.maximum(gains - np.median(gains), 0) + 0.05 * gains if len(gains) else gains
         self.gains_ = np.bincount(features, useful, len(bins)).astype(float)
         return self
 
-    def _lightgbm(self, x: np.ndarray, y: np.ndarray, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+    def _lightgbm(
+        self, x: np.ndarray, y: np.ndarray, weight: np.ndarray | None, shape: Shape
+    ) -> tuple[np.ndarray, np.ndarray]:
         import lightgbm
 
         settings = {
@@ -184,7 +206,7 @@ class Trees(BaseEstimator):
             "verbose": -1,
         }
         booster = lightgbm.train(
-            settings, lightgbm.Dataset(x, y, params=settings), shape.rounds, keep_training_booster=True
+            settings, lightgbm.Dataset(x, y, weight=weight, params=settings), shape.rounds, keep_training_booster=True
         )
         # The model's text is the only quick way to each split's gain.
         features, gains = (
@@ -196,7 +218,9 @@ class Trees(BaseEstimator):
         self._outputs: Any = functools.partial(booster.predict, num_iteration=useful, num_threads=1)
         return np.concatenate(features).astype(int), np.concatenate(gains)
 
-    def _scikit_learn(self, x: np.ndarray, y: np.ndarray, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+    def _scikit_learn(
+        self, x: np.ndarray, y: np.ndarray, weight: np.ndarray | None, shape: Shape
+    ) -> tuple[np.ndarray, np.ndarray]:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
         model = (HistGradientBoostingClassifier if self.n_classes else HistGradientBoostingRegressor)(
@@ -208,7 +232,7 @@ class Trees(BaseEstimator):
             l2_regularization=5.0,
             early_stopping=False,
             random_state=self.seed,
-        ).fit(np.nan_to_num(x), y)
+        ).fit(np.nan_to_num(x), y, sample_weight=weight)
         self._outputs = lambda x: (model.predict_proba if self.n_classes else model.predict)(np.nan_to_num(x))
         by_tree = [tree.nodes[tree.nodes["is_leaf"] == 0] for trees in model._predictors for tree in trees]
         del model._predictors[_useful_rounds([each["gain"] for each in by_tree], shape.rounds) :]
@@ -217,7 +241,12 @@ class Trees(BaseEstimator):
 
     def predict_proba(self, bins: np.ndarray) -> np.ndarray:
         chances = self._outputs(_numbers(bins))
-        return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
+        if chances.ndim == 1:
+            chances = np.column_stack([1 - chances, chances])
+        if self.class_weights_ is None:
+            return chances
+        odds = chances * self.class_weights_
+        return odds / odds.sum(axis=1, keepdims=True)
 
     def predict(self, bins: np.ndarray) -> np.ndarray:
         if self.n_classes:

@@ -11,6 +11,7 @@ import numpy as np
 from ..stats.serialising import Serialisable
 from . import screening
 from .boosting import Binned, Trees, outcome_scores
+from .sample import Examples, weights_at
 from .scoring import Scorer, auc_of
 from .search import standard_error
 
@@ -54,11 +55,15 @@ class Eliminator:
     seed: int
     forced: Sequence[int]
 
-    def _trial(
-        self, tables: Sequence[np.ndarray], ys: Sequence[np.ndarray], subset: np.ndarray
-    ) -> tuple[np.ndarray, list[float], list[float]]:
-        model = Trees(self.n_classes, self.seed).fit(tables[0][subset], ys[0])
-        tests = [(table[subset], y) for table, y in zip(tables[1:], ys[1:])]
+    def _sides(self, data: Binned, train: np.ndarray, tests: Sequence[np.ndarray]) -> tuple[list[Examples], np.ndarray]:
+        """The training rows and then each test set, and the outcomes of the training rows."""
+        outcomes = outcome_scores(data.y[train], self.n_classes, weights_at(data.weight, train))
+        tables = zip(data.split(train, tests, outcomes), (train, *tests))
+        return [Examples(table, data.y[rows], weights_at(data.weight, rows)) for table, rows in tables], outcomes
+
+    def _trial(self, sides: Sequence[Examples], subset: np.ndarray) -> tuple[np.ndarray, list[float], list[float]]:
+        train, *tests = _projected(sides, subset)
+        model = Trees(self.n_classes, self.seed).fit(*train)
         scores = [self.scorer(model, *test) for test in tests]
         if self.n_classes and self.scorer.scoring is None:
             return model.gains_, scores, [2 * auc - 1 for auc in scores]
@@ -66,9 +71,8 @@ class Eliminator:
 
     def association(self, data: Binned, train: np.ndarray, test: np.ndarray, subset: np.ndarray) -> float:
         """NaN if the test rows hold none of the classes of the training rows."""
-        seen, held_out = data.split(train, [test], outcome_scores(data.y[train], self.n_classes))
-        model = Trees(self.n_classes, self.seed).fit(seen[subset], data.y[train])
-        return _agreement(model, held_out[subset], data.y[test])
+        seen, held_out = _projected(self._sides(data, train, [test])[0], subset)
+        return _agreement(Trees(self.n_classes, self.seed).fit(*seen), *held_out)
 
     def _top(self, order: Sequence[int] | np.ndarray, size: int) -> np.ndarray:
         return np.sort(np.array(list(dict.fromkeys([*self.forced, *order]))[:size], int))
@@ -84,17 +88,16 @@ class Eliminator:
         all_rows: np.ndarray | None = None,
     ) -> Path:
         """Everything that ranks is computed on `train` alone, apart from `all_rows`: the dataset's z-scores."""
-        ys = [data.y[rows] for rows in (train, *tests)]
-        outcomes = outcome_scores(ys[0], self.n_classes)
-        tables = data.split(train, tests, outcomes)
+        sides, outcomes = self._sides(data, train, tests)
+        seen = sides[0].x
         alone, paired, gains, last_size = np.zeros((4, len(data.bins)))
-        alone[features] = screening.alone(tables[0][features], outcomes) if all_rows is None else all_rows
+        alone[features] = screening.alone(seen[features], outcomes) if all_rows is None else all_rows
         if len(features) > 8:
-            paired[features] = screening.in_pairs(tables[0][features], outcomes)
+            paired[features] = screening.in_pairs(seen[features], outcomes)
 
         subset, subsets, results = features, [], []
         for size, following in zip(sizes, [*sizes[1:], 0]):
-            gain, *result = self._trial(tables, ys, subset)
+            gain, *result = self._trial(sides, subset)
             gains[subset], last_size[subset] = gain / (gain.sum() or 1), size
             subsets.append(subset)
             results.append(result)
@@ -102,12 +105,16 @@ class Eliminator:
             subset = self._top([*_protected(subset, alone, paired, following, len(features)), *by_gain], following)
         if with_baselines:
             k, by_itself = sizes[-1], features[np.argsort(-alone[features], kind="stable")]
-            additive = screening.additive_order(tables[0], outcomes, by_itself[: max(WIDE, 2 * k)], k)
+            additive = screening.additive_order(seen, outcomes, by_itself[: max(WIDE, 2 * k)], k)
             for order in ([*additive, *by_itself], by_itself):
                 subsets.append(self._top(order, k))
-                results.append(list(self._trial(tables, ys, subsets[-1])[1:]) if tests else results[-1])
+                results.append(list(self._trial(sides, subsets[-1])[1:]) if tests else results[-1])
         scores, association = np.array(results).transpose(1, 0, 2)
         return Path(subsets, scores, association, gains, last_size, int((alone > RELATED_Z).sum()))
+
+
+def _projected(sides: Sequence[Examples], subset: np.ndarray) -> list[Examples]:
+    return [side._replace(x=side.x[subset]) for side in sides]
 
 
 def _protected(subset: np.ndarray, alone: np.ndarray, paired: np.ndarray, size: int, n_features: int) -> list[int]:
@@ -121,10 +128,12 @@ def _protected(subset: np.ndarray, alone: np.ndarray, paired: np.ndarray, size: 
     ]
 
 
-def _agreement(model: Trees, x: np.ndarray, y: np.ndarray) -> float:
+def _agreement(model: Trees, x: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> float:
     if model.n_classes:
-        return 2 * auc_of(y, model.predict_proba(x), model.classes_) - 1
-    return float((outcome_scores(model.predict(x), 0) * outcome_scores(y, 0)).mean())
+        return 2 * auc_of(y, model.predict_proba(x), model.classes_, weight) - 1
+    ranks = [outcome_scores(values, 0)[0] for values in (model.predict(x), y)]
+    covariance = np.cov(ranks, aweights=weight, ddof=0)
+    return float(covariance[0, 1] / max(math.sqrt(covariance[0, 0] * covariance[1, 1]), 1e-12))
 
 
 def smallest_without_loss(sizes: Sequence[int], scores: np.ndarray, unit: float, n_related: int, n_rarer: int) -> int:

@@ -23,8 +23,9 @@ from .importance import reported_importance
 from .labels import codes_of
 from .parts import on_one_thread, parts_of
 from .permutation import shuffle_losses
-from .sample import Form, Inputs, Sample
+from .sample import Examples, Form, Inputs, Sample
 from .scoring import Scorer, respelt
+from .weighting import fit_weighted
 
 TRIAL_ROWS = 1000  # on which an estimator shows whether it takes the columns as they are stored
 
@@ -53,11 +54,15 @@ def form_for(estimator: Any) -> Form:
     return "unscaled" if tags.positive_only else "gappy" if takes_gaps else "filled"
 
 
-def check_estimator(estimator: Any, regression: bool) -> None:
+def require_estimator(estimator: Any) -> None:
     require(
         hasattr(estimator, "fit") and not isinstance(estimator, type),
         f"An estimator must be a scikit-learn model such as RandomForestClassifier(), not {estimator!r}.",
     )
+
+
+def check_estimator(estimator: Any, regression: bool) -> None:
+    require_estimator(estimator)
     wrong = hasattr(estimator, "__sklearn_tags__") and (is_classifier if regression else is_regressor)(estimator)
     kind, task = ("classifier", "regression") if regression else ("regressor", "classification")
     require(
@@ -124,10 +129,13 @@ class Learner:
     def _explained(self) -> AbstractContextManager[None]:
         return explained(type(self.estimator).__name__, "check its parameters, and that it suits these columns")
 
-    def _fit(self, x: Any, y: np.ndarray) -> Any:
+    def _fit(self, x: Any, y: np.ndarray, weight: np.ndarray | None) -> Any:
         with self._explained():
             model = clone(self.estimator)
-            model.fit(x, y)
+            if weight is None:
+                model.fit(x, y)
+            else:
+                fit_weighted(model, x, y, weight)
         return model
 
     def stored_inputs(self, sample: Sample, categories: Collection[str], spellings: stored.Spellings) -> Inputs:
@@ -138,7 +146,7 @@ class Learner:
                 self.estimator.predict(x.take(rows, axis=0))
 
         def fit(x: Any) -> None:
-            self._fit(x.take(rows, axis=0), sample.y[rows])
+            self._fit(x.take(rows, axis=0), sample.y[rows], sample.weights_of(rows))
 
         if self.is_fitted:
             x = stored.for_fitted(self.estimator, sample.frame, categories, spellings, predict)
@@ -147,7 +155,7 @@ class Learner:
         return Inputs(x, np.arange(x.shape[1]), sample)
 
     def trial(self, inputs: Inputs, features: Sequence[int], split: int) -> Trial:
-        train, test = (inputs.take(rows, features)[:2] for rows in inputs.sample.rows(split))
+        train, test = (inputs.take(rows, features) for rows in inputs.sample.rows(split))
         started = time.perf_counter()
         try:
             model = self._fit(*train)
@@ -160,9 +168,9 @@ class Learner:
         return [self.trial(inputs, features, split) for features, split in jobs]
 
     def fitted(self, inputs: Inputs, features: Sequence[int], split: int | None) -> Any:
-        return self._fit(*inputs.take(inputs.sample.rows(split)[0], features)[:2])
+        return self._fit(*inputs.take(inputs.sample.rows(split)[0], features))
 
-    def weights(
+    def importances(
         self, inputs: Inputs, features: Sequence[int], split: int | None, norm: int = 2
     ) -> tuple[np.ndarray, float]:
         """Each feature's importance in one fit, and that fit's held-out score.
@@ -170,28 +178,30 @@ class Learner:
         A model that reports none is asked what shuffling each feature costs it, on its training rows.
         """
         train, test = inputs.sample.rows(split)
-        x, y, groups = inputs.take(train, features)
-        model = self._fit(x, y)
-        score = self.scorer(model, *inputs.take(test, features)[:2]) if len(test) else np.nan
+        x, y, weight = inputs.take(train, features)
+        groups = inputs.groups(features)
+        model = self._fit(x, y, weight)
+        score = self.scorer(model, *inputs.take(test, features)) if len(test) else np.nan
         with self._explained():
-            weights = reported_importance(model, x, inputs.spread(features), groups, norm)
-        if weights is None:
-            x, y, _ = inputs.take(train[:: max(1, len(train) // 5000)], features)
-            weights = self._shuffle(model, x, y, list(map(list, groups)), 3).mean(axis=1)
+            importances = reported_importance(model, x, weight, inputs.spread(features), groups, norm)
+        if importances is None:
+            some = inputs.take(train[:: max(1, len(train) // 5000)], features)
+            importances = self._shuffle(model, some, list(map(list, groups)), 3).mean(axis=1)
         require(
-            np.isfinite(weights).all(),
+            np.isfinite(importances).all(),
             f"{type(self.estimator).__name__} gave importances that are not finite; check that its fit converges.",
         )
-        return weights, score
+        return importances, score
 
-    def _shuffle(self, model: Any, x: Any, y: np.ndarray, columns: list[list[int]], n_repeats: int) -> np.ndarray:
+    def _shuffle(self, model: Any, rows: Examples, columns: list[list[int]], n_repeats: int) -> np.ndarray:
+        seeds = [self.seed] * len(columns)
         with explained(f"Predicting with {type(model).__name__}", "pass the columns as it was fitted on them"):
-            return shuffle_losses(model, x, y, self.scorer, columns, [self.seed] * len(columns), n_repeats)
+            return shuffle_losses(model, rows.x, rows.y, self.scorer, columns, seeds, n_repeats, weight=rows.weight)
 
     def eliminate(
         self, inputs: Inputs, features: Sequence[int], sizes: Sequence[int], forced: Collection[int], split: int | None
     ) -> tuple[list[int], list[float]]:
-        return search.eliminate(lambda current: self.weights(inputs, current, split), features, sizes, forced)
+        return search.eliminate(lambda current: self.importances(inputs, current, split), features, sizes, forced)
 
     def losses(
         self,
@@ -203,7 +213,7 @@ class Learner:
         n_repeats: int,
     ) -> np.ndarray:
         """What shuffling each set of features costs on held-out rows; without a split, on all rows."""
-        x, y, groups = inputs.take(inputs.sample.rows(split)[split is not None], features)
-        of_feature = dict(zip(features, groups))
+        rows = inputs.take(inputs.sample.rows(split)[split is not None], features)
+        of_feature = dict(zip(features, inputs.groups(features)))
         columns = [np.concatenate([of_feature[feature] for feature in members]).tolist() for members in shuffled]
-        return self._shuffle(model, x, y, columns, n_repeats)
+        return self._shuffle(model, rows, columns, n_repeats)

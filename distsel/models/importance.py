@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .sample import standard_deviation
+
 
 def _at_last_step(model: Any, x: np.ndarray) -> np.ndarray | None:
     """The columns as a pipeline's last step gets them; None if they are no longer the same columns."""
@@ -24,15 +26,17 @@ def _at_last_step(model: Any, x: np.ndarray) -> np.ndarray | None:
     return np.asarray(x, float) if dense and x.shape[1] == len(names) else None
 
 
-def _term_spread(coefficients: np.ndarray, x: np.ndarray, spread: np.ndarray, group: np.ndarray) -> np.ndarray:
+def _term_spread(
+    coefficients: np.ndarray, x: np.ndarray, weight: np.ndarray | None, spread: np.ndarray, group: np.ndarray
+) -> np.ndarray:
     """By class, the standard deviation of what one feature's columns add to the prediction."""
     if len(group) == 1:
         return np.abs(coefficients[:, group[0]]) * spread[group[0]]
-    return (x[:, group] @ coefficients[:, group].T).std(axis=0)
+    return standard_deviation(x[:, group] @ coefficients[:, group].T, weight)
 
 
 def reported_importance(
-    model: Any, x: Any, spread: np.ndarray, groups: Sequence[np.ndarray], norm: int
+    model: Any, x: Any, weight: np.ndarray | None, spread: np.ndarray, groups: Sequence[np.ndarray], norm: int
 ) -> np.ndarray | None:
     """From `coef_` or `feature_importances_`; None if the model has neither for the columns of x.
 
@@ -45,11 +49,11 @@ def reported_importance(
         x = _at_last_step(model, x)
         if x is None:
             return None
-        model, spread = model.steps[-1][1], x.std(axis=0)
+        model, spread = model.steps[-1][1], standard_deviation(x, weight)
     linear = hasattr(model, "coef_")
     by_column = np.atleast_2d(model.coef_ if linear else getattr(model, "feature_importances_", []))
     if by_column.shape[1] != x.shape[1]:
         return None
     if linear:
-        return np.linalg.norm([_term_spread(by_column, x, spread, group) for group in groups], norm, axis=1)
+        return np.linalg.norm([_term_spread(by_column, x, weight, spread, group) for group in groups], norm, axis=1)
     return np.array([np.abs(by_column[:, group]).sum() for group in groups], float)

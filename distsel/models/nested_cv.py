@@ -39,6 +39,7 @@ class NestedSplits:
     own: Parts
     judged_on: str
     counts: np.ndarray  # rows by part and class; one column for a numeric target
+    effective: np.ndarray  # the same, as the number of equally weighted rows that would tell as much
 
     @property
     def n_folds(self) -> int:
@@ -65,10 +66,22 @@ def refolded(sample: Sample, method: str, regression: bool, seed: int) -> Sample
     return replace(sample, fold=np.where(sample.fold < n_folds, folds, FOLDS))
 
 
+def _effective_counts(counts: np.ndarray, cells: tuple[np.ndarray, ...], weight: np.ndarray | None) -> np.ndarray:
+    """Kish's effective size, (Σw)² / Σw², in each cell."""
+    if weight is None:
+        return counts
+    sums, squares = np.zeros((2, *counts.shape))
+    np.add.at(sums, cells, weight)
+    np.add.at(squares, cells, weight**2)
+    return np.rint(sums**2 / np.where(counts, squares, 1)).astype(int)
+
+
 def nest(sample: Sample, method: str, regression: bool) -> NestedSplits | None:
     """None if there are too few parts in which the target varies."""
     counts = np.zeros((max(sample.splits.n_folds, FOLDS + 1), 1 if regression else sample.y.max() + 1), int)
-    np.add.at(counts, (sample.fold, np.zeros_like(sample.fold) if regression else sample.y), 1)
+    cells = sample.fold, np.zeros_like(sample.fold) if regression else sample.y
+    np.add.at(counts, cells, 1)
+    effective = _effective_counts(counts, cells, sample.weight)
     spare = sample.splits.n_folds - 1 if method == "time" else FOLDS
     varied = [part for part, rows in enumerate(counts.sum(axis=1)) if rows and np.ptp(sample.y[sample.fold == part])]
     folds = [part for part in varied if part != spare]
@@ -91,17 +104,18 @@ def nest(sample: Sample, method: str, regression: bool) -> NestedSplits | None:
             for test, train in trains.items()
             if train & set(folds)
         ]
-        return NestedSplits(outers, [outer.split for outer in outers], own, "outer folds", counts) if outers else None
+        choosing = [outer.split for outer in outers]
+        return NestedSplits(outers, choosing, own, "outer folds", counts, effective) if outers else None
     if method in ("time", "validation") or (n_rows >= SCARCE_ROWS and second_class >= SCARCE_CLASS):
         reserved = spare if method == "validation" else folds[-1]
         split = within(own, [reserved])[0] if method == "time" else Split(own - {reserved}, reserved)
         ample = n_rows >= AMPLE_ROWS and second_class >= AMPLE_CLASS
         inner = within(split.train, [part for part in folds if part != reserved])[-2 if ample else -FOLDS :]
         judged_on = {"time": "the latest rows", "validation": "the validation data"}.get(method, "reserved rows")
-        return NestedSplits([Outer(split, inner)], inner or [split], own, judged_on, counts)
+        return NestedSplits([Outer(split, inner)], inner or [split], own, judged_on, counts, effective)
     # Each fold's choice is made by its two neighbours, so that neighbours share one elimination.
     outers = [
         Outer(Split(own - {test}, test), within(own - {test}, sorted({folds[at - 1], folds[(at + 1) % len(folds)]})))
         for at, test in enumerate(folds)
     ]
-    return NestedSplits(outers, [outer.split for outer in outers], own, "outer folds", counts)
+    return NestedSplits(outers, [outer.split for outer in outers], own, "outer folds", counts, effective)

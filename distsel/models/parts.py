@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import numbers
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +13,14 @@ THREAD_PARAMETERS = ("n_jobs", "nthread", "nthreads", "num_thread", "num_threads
 
 def made_by(part: Any, library: str) -> bool:
     return any(base.__module__.partition(".")[0] == library for base in type(part).__mro__)
+
+
+def names_weights(function: Any) -> bool:
+    """Whether it has a parameter `sample_weight`. One that only has `**keywords` might ignore them."""
+    try:
+        return "sample_weight" in inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return False
 
 
 def parts_of(model: Any) -> Iterator[Any]:

@@ -18,6 +18,16 @@ BATCH_BYTES = 64 << 20
 Groups = Sequence[Sequence[int]]
 
 
+def _resampled(cumulative: np.ndarray, offset: float) -> np.ndarray:
+    """Systematic resampling: as many rows again, each as often as its share of the weight, rounded up or down.
+
+    `cumulative` is the running sum of weights whose mean is 1.
+    """
+    n_rows = len(cumulative)
+    starts = (cumulative[:-1] + offset).astype(np.intp)  # of each later row's run of copies
+    return np.bincount(starts, minlength=n_rows)[:n_rows].cumsum()
+
+
 @dataclass(frozen=True)
 class _Shuffles:
     """For each group of columns and each repeat, the row that lends its values to each row."""
@@ -26,10 +36,17 @@ class _Shuffles:
     seeds: Sequence[int]
     n_repeats: int
     n_rows: int
+    weight: np.ndarray | None = None
 
     def of(self, group: int) -> Iterator[np.ndarray]:
         random = np.random.default_rng(self.seeds[group])
-        return (random.permutation(self.n_rows) for _ in range(self.n_repeats))
+        orders = (random.permutation(self.n_rows) for _ in range(self.n_repeats))
+        if self.weight is None:
+            return orders
+        offsets = random.spawn(1)[0].random(self.n_repeats)  # apart, so that equal weights shuffle as none do
+        cumulative = np.cumsum(self.weight)
+        cumulative *= self.n_rows / cumulative[-1]
+        return (_resampled(cumulative, offset)[order] for offset, order in zip(offsets, orders))
 
     def batches(self, most: int) -> Iterator[list[int]]:
         """Runs of groups that share no column."""
@@ -188,19 +205,28 @@ def _shuffled_frames(X: Any, shuffles: _Shuffles) -> Iterator[Any]:
 
 
 def shuffle_losses(
-    model: Any, X: Any, y: Any, scorer: Scorer, groups: Groups, seeds: Sequence[int], n_repeats: int, fast: bool = True
+    model: Any,
+    X: Any,
+    y: Any,
+    scorer: Scorer,
+    groups: Groups,
+    seeds: Sequence[int],
+    n_repeats: int,
+    fast: bool = True,
+    weight: np.ndarray | None = None,
 ) -> np.ndarray:
     """By group and repeat, the score less the score with that group's columns shuffled as one.
 
-    A group's shuffles depend only on its seed and the number of rows. X, an array or a frame, is never modified.
+    A group's shuffles depend only on its seed and the rows' weights. X, an array or a frame, is never modified.
+    A row lends its values in proportion to its weight, as it would if it were repeated.
     """
     if not len(groups) or not n_repeats:
         return np.empty((len(groups), n_repeats))
-    shuffles = _Shuffles(groups, seeds, n_repeats, len(X))
+    shuffles = _Shuffles(groups, seeds, n_repeats, len(X), weight)
     stand_ins = _stand_ins(model, X, shuffles) if fast and scorer.reads_only_outputs else None
     if stand_ins is not None:
-        scores = [scorer(known, X, y) for known in stand_ins]
+        scores = [scorer(known, X, y, weight) for known in stand_ins]
     else:
         versions = _shuffled_arrays if isinstance(X, np.ndarray) else _shuffled_frames
-        scores = [scorer(model, version, y) for version in versions(X, shuffles)]
+        scores = [scorer(model, version, y, weight) for version in versions(X, shuffles)]
     return scores[0] - np.reshape(scores[1:], (len(groups), n_repeats))

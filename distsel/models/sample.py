@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,22 +12,40 @@ import pandas as pd
 from ..stats.memory import cached_property
 from ..stats.metrics.descriptive import NAMED_LEVELS
 from ..stats.rows import Splits
+from ..stats.weights import weighted_median
 
 # raw: the user's own columns. filled: standardised numbers and 0/1 levels; gappy: the same with NaN left in,
 # and unscaled: the same with the numbers as they are.
 Form = Literal["raw", "filled", "gappy", "unscaled"]
 
-
 FEWEST_TO_SCORE = 50
+FEWEST_ROWS_WHEN_WIDE = 10_000
+
+
+def weights_at(weight: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if weight is None else weight[rows]
+
+
+def standard_deviation(values: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """Along the first axis."""
+    deviations = values - np.average(values, axis=0, weights=weight)
+    return np.sqrt(np.average(deviations**2, axis=0, weights=weight))
 
 
 @dataclass(frozen=True)
 class SampleSize:
-    """Rare classes are lifted only for those who take the weights that undo it: for fitting, or only for scoring."""
+    """Rare classes are lifted only where weights undo it: to enough rows for fitting, or just enough for scoring."""
 
     n_rows: int
     lifts: Literal["fitting", "scoring", ""] = ""
     cell_bytes: int = 32  # as drawn, as numbers, and as copied for a fit
+    most_cells: int | None = None  # so that a wider table gets fewer rows
+
+    def for_columns(self, n_columns: int) -> SampleSize:
+        if self.most_cells is None:
+            return self
+        affordable = max(FEWEST_ROWS_WHEN_WIDE, self.most_cells // max(n_columns, 1))
+        return replace(self, n_rows=min(self.n_rows, affordable))
 
     def floor(self, n_classes: int) -> int:
         """The fewest rows to draw from a class that has them."""
@@ -47,7 +65,7 @@ class Sample:
     weight: np.ndarray | None = None  # the user's, times what undoes the lifting of rare classes
 
     def weights_of(self, rows: np.ndarray) -> np.ndarray | None:
-        return None if self.weight is None else self.weight[rows]
+        return weights_at(self.weight, rows)
 
     def rows(self, split: int | None) -> tuple[np.ndarray, np.ndarray]:
         """A split's training and test rows. Without one, all rows but validation data train."""
@@ -62,27 +80,44 @@ def as_numbers(series: pd.Series) -> np.ndarray:
     return series.to_numpy(np.float64, na_value=np.nan)
 
 
-def _encoded_number(values: np.ndarray, form: Form, scale_flags: bool) -> np.ndarray:
+def _median(values: np.ndarray, weight: np.ndarray | None) -> float:
+    return float(np.median(values)) if weight is None else weighted_median(values, weight)
+
+
+def _spread_of_present(values: np.ndarray, weight: np.ndarray | None) -> float:
+    present = ~np.isnan(values)
+    return float(standard_deviation(values[present], weights_at(weight, present))) if present.any() else np.nan
+
+
+def _encoded_number(values: np.ndarray, weight: np.ndarray | None, form: Form, scale_flags: bool) -> np.ndarray:
     gaps = np.isnan(values)
     present = values[~gaps] if gaps.any() else values
     if not len(present):
         return np.zeros((1, len(values)))
-    filled = np.where(gaps, np.median(present), values) if gaps.any() else values
+    filled = np.where(gaps, _median(present, weights_at(weight, ~gaps)), values) if gaps.any() else values
     values = values if form == "gappy" else filled
     is_flag = ((present == 0) | (present == 1)).all()
     if form == "unscaled" or (is_flag and not scale_flags):
         return values[None]
     if present.min() == present.max():
         return (values - present[0])[None]
-    return ((values - filled.mean()) / filled.std())[None]
+    return ((values - np.average(filled, weights=weight)) / standard_deviation(filled, weight))[None]
 
 
-def _encoded_levels(codes: np.ndarray) -> np.ndarray:
-    counts = np.bincount(codes[codes >= 0])
+def _encoded_levels(codes: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    counts = np.bincount(codes[codes >= 0], weights_at(weight, codes >= 0))
     named = np.sort(np.argsort(-counts, kind="stable")[: min(NAMED_LEVELS, int(np.count_nonzero(counts)))])
     columns = codes == named[:, None]
     rest = [column for column in ((codes >= 0) & ~columns.any(axis=0), codes < 0) if column.any()]
     return np.vstack([columns, *rest])
+
+
+class Examples(NamedTuple):
+    """Some rows, as a fit or a scorer takes them."""
+
+    x: Any
+    y: np.ndarray
+    weight: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -96,9 +131,9 @@ class Inputs:
     @staticmethod
     def encoded(sample: Sample, form: Form, scale_flags: bool) -> Inputs:
         blocks = [
-            _encoded_levels(series.cat.codes.to_numpy())
+            _encoded_levels(series.cat.codes.to_numpy(), sample.weight)
             if series.dtype == "category"
-            else _encoded_number(as_numbers(series), form, scale_flags)
+            else _encoded_number(as_numbers(series), sample.weight, form, scale_flags)
             for _, series in sample.frame.items()
         ]
         owner = np.repeat(np.arange(len(blocks)), list(map(len, blocks)))
@@ -109,15 +144,19 @@ class Inputs:
         if isinstance(self.x, pd.DataFrame):
             return np.full(len(self.owner), np.nan)
         own = self.sample.rows(None)[0]
-        return np.array([pd.Series(column[own]).std(ddof=0) for column in self.x.T])
+        weight = self.sample.weights_of(own)
+        return np.array([_spread_of_present(column[own], weight) for column in self.x.T])
 
     def spread(self, features: Sequence[int]) -> np.ndarray:
         """The standard deviation of each encoded column of these features, outside any validation data."""
         return self._spread[np.isin(self.owner, features)]
 
-    def take(self, rows: np.ndarray, features: Sequence[int]) -> tuple[Any, np.ndarray, list[np.ndarray]]:
-        """x and y on these rows and sorted features, and where each feature's columns lie in that x."""
+    def groups(self, features: Sequence[int]) -> list[np.ndarray]:
+        """Where the columns of each of these sorted features lie in what `take` gives."""
+        owners = self.owner[np.isin(self.owner, features)]
+        return np.split(np.arange(len(owners)), np.flatnonzero(np.diff(owners)) + 1)
+
+    def take(self, rows: np.ndarray, features: Sequence[int]) -> Examples:
         columns = np.flatnonzero(np.isin(self.owner, features))
-        groups = np.split(np.arange(len(columns)), np.flatnonzero(np.diff(self.owner[columns])) + 1)
         x = self.x.iloc[rows, columns] if isinstance(self.x, pd.DataFrame) else self.x.T[columns].take(rows, axis=1).T
-        return x, self.sample.y[rows], groups
+        return Examples(x, self.sample.y[rows], self.sample.weights_of(rows))

@@ -14,22 +14,24 @@ import numpy as np
 from ..errors import DistselError, require, unknown
 from .failures import explained
 from .labels import Relabelled, codes_of, label_array
+from .parts import names_weights
 
 QUICK = (None, "r2", "roc_auc", "roc_auc_ovr")
 OF_NUMBERS = ("r2", "variance", "error", "deviance")  # one of these is in the name of every scorer of regression
 CLASS_METRICS = ("sklearn.metrics._classification", "sklearn.metrics._ranking", "sklearn.metrics.cluster")
 
 
-def r2_of(y: Any, predictions: Any) -> float:
+def r2_of(y: Any, predictions: Any, weight: np.ndarray | None = None) -> float:
     """The share of variance explained. NaN when y is constant."""
     y = np.asarray(y, np.float64).ravel()
     if not len(y) or y.min() == y.max():
         return np.nan
     errors = y - np.asarray(predictions, np.float64).ravel()
-    return float(1 - np.square(errors).sum() / np.square(y - y.mean()).sum())
+    deviations = y - np.average(y, weights=weight)
+    return float(1 - np.average(errors**2, weights=weight) / np.average(deviations**2, weights=weight))
 
 
-def auc_of(y: Any, outputs: Any, classes: Any) -> float:
+def auc_of(y: Any, outputs: Any, classes: Any, weight: np.ndarray | None = None) -> float:
     """The mean AUC of each class in y against the rest. NaN when y holds one class.
 
     `outputs` has a column for each of `classes`; for two classes it may be the second column alone.
@@ -40,13 +42,34 @@ def auc_of(y: Any, outputs: Any, classes: Any) -> float:
     if len(members) == 2:
         second = outputs if outputs.ndim == 1 else outputs[:, -1]
         if (members[0] | members[1]).all():
-            return _auc(members[1], second)
+            return _auc(members[1], second, weight)
         outputs = np.column_stack([-second, second])
-    defined = [_auc(inside, outputs[:, at]) for at, inside in enumerate(members) if 0 < inside.sum() < len(y)]
+    defined = [_auc(inside, outputs[:, at], weight) for at, inside in enumerate(members) if 0 < inside.sum() < len(y)]
     return float(np.mean(defined)) if defined else np.nan
 
 
-def _auc(positive: np.ndarray, output: np.ndarray) -> float:
+def _weighted_auc(positive: np.ndarray, output: np.ndarray, weight: np.ndarray) -> float:
+    if np.isnan(output).any():
+        return np.nan
+    order = np.argsort(output)
+    positive, output, weight = positive[order], output[order], weight[order]
+    ties = np.flatnonzero(np.append(True, output[1:] != output[:-1]))
+    inside = np.add.reduceat(weight * positive, ties)
+    outside = np.add.reduceat(weight * ~positive, ties)
+    wins = inside @ (np.cumsum(outside) - outside / 2)
+    return float(wins / (inside.sum() * outside.sum()))
+
+
+def _varies(weight: np.ndarray) -> bool:
+    return bool((weight != weight[:1]).any())
+
+
+def _auc(positive: np.ndarray, output: np.ndarray, weight: np.ndarray | None) -> float:
+    # A weight that is the same throughout each side cancels, and sorting values is quicker than sorting rows.
+    if weight is not None and 0 < positive.sum() < len(positive):
+        sides = weight.compress(positive), weight.compress(~positive)
+        if any(map(_varies, sides)):
+            return _weighted_auc(positive, output, weight)
     inside, outside = np.sort(output.compress(positive)), np.sort(output.compress(~positive))
     if not len(inside) or not len(outside) or np.isnan(inside[-1]) or np.isnan(outside[-1]):
         return np.nan
@@ -87,6 +110,19 @@ def scores_classes(scoring: Any) -> bool:
     if _class_keywords(scoring) or not _reads_predictions(scoring):
         return True
     return _metric_module(scoring).startswith(CLASS_METRICS)
+
+
+def takes_weights(scoring: Any) -> bool:
+    """Of a scorer, its name, or several of them. What is no scorer at all is refused elsewhere."""
+    if isinstance(scoring, dict):
+        return all(map(takes_weights, scoring.values()))
+    if isinstance(scoring, list | tuple | set):
+        return all(map(takes_weights, scoring))
+    if isinstance(scoring, str) and scoring not in QUICK:
+        from sklearn.metrics import get_scorer, get_scorer_names
+
+        return scoring not in get_scorer_names() or takes_weights(get_scorer(scoring))
+    return not callable(scoring) or names_weights(getattr(scoring, "_score_func", scoring))
 
 
 def respelt(scoring: Any, classes: Sequence[Any], spelling: Sequence[Any]) -> Any:
@@ -151,10 +187,13 @@ class Scorer:
         """Whether it is a function that may treat the classes in any way."""
         return callable(self.scoring) and not _metric_module(self.scoring).startswith("sklearn.")
 
-    def __call__(self, model: Any, X: Any, y: Any) -> float:
+    def __call__(self, model: Any, X: Any, y: Any, weight: np.ndarray | None = None) -> float:
         """Never NaN, nor infinite: such a score could not be compared with another."""
         with explained(f"Scoring with {self.scoring or self.name!r}", "check that scoring and the data suit the model"):
-            score = self._of_classes(model, X, y) if self.classes else self._score(model, X, y, self.scoring)
+            if self.classes:
+                score = self._of_classes(model, X, y, weight)
+            else:
+                score = self._score(model, X, y, weight, self.scoring)
         if not math.isfinite(score):
             gave = "NaN" if math.isnan(score) else score
             raise DistselError(
@@ -162,13 +201,13 @@ class Scorer:
             )
         return score
 
-    def _of_classes(self, model: Any, X: Any, y: np.ndarray) -> float:
+    def _of_classes(self, model: Any, X: Any, y: np.ndarray, weight: np.ndarray | None) -> float:
         codes = tuple(range(len(self.classes)))
         predicted = self.classes if self.knows_classes else codes
 
         def score_as(names: tuple[Any, ...]) -> float:
             shown = model if repr(names) == repr(predicted) else Relabelled(model, predicted, names)  # True == 1
-            return self._score(shown, X, label_array(names)[y], respelt(self.scoring, self.classes, names))
+            return self._score(shown, X, label_array(names)[y], weight, respelt(self.scoring, self.classes, names))
 
         if self.quick and self.name != "r2":
             return score_as(predicted)
@@ -185,14 +224,15 @@ class Scorer:
                     return score_as(codes)
             raise
 
-    def _score(self, model: Any, X: Any, y: Any, scoring: Any) -> float:
+    def _score(self, model: Any, X: Any, y: Any, weight: np.ndarray | None, scoring: Any) -> float:
         if not self.quick:
             from sklearn.metrics import get_scorer
 
-            return float(get_scorer(scoring)(model, X, y))
+            keywords = {} if weight is None else {"sample_weight": weight}
+            return float(get_scorer(scoring)(model, X, y, **keywords))
         if self.name == "r2":
-            return r2_of(y, model.predict(X))
+            return r2_of(y, model.predict(X), weight)
         # scikit-learn's "roc_auc" prefers margins, which still differ where probabilities have rounded to 1.
         margins = self.scoring == "roc_auc" and hasattr(model, "decision_function") and len(model.classes_) == 2
         outputs = model.decision_function(X) if margins else _outputs(model, X)
-        return auc_of(y, outputs, model.classes_)
+        return auc_of(y, outputs, model.classes_, weight)

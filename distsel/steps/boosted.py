@@ -17,7 +17,7 @@ from ..stats.metrics.tails import corrected
 from .answers import Answers, Description
 from .base import Drop, Outcome, Step, best_k, by_feature
 from .diagnostics import diagnose
-from .learning import scorer_for, scorer_of
+from .learning import scorer_for, scorer_of, scores_weighted
 from .ranking import KeepBest
 from .requests import Fits, Request, Statistics
 from .searches import curve_table
@@ -30,8 +30,13 @@ FEWEST_ROWS = 30
 FEWEST_ROWS_FOR_NO_SIGNAL = 100
 SIGNAL_Z = 3.5
 SAMPLE_CELLS = 2 * 10**7
-FEWEST_SAMPLE_ROWS = 10_000
 CELL_BYTES = 16
+
+
+def _eliminations(answers: Answers, scorer: Scorer) -> Any:
+    """Among the columns in play, which are fewer than the sample's if it was drawn for an earlier step."""
+    models: Any = answers.require_models()
+    return models.eliminations(scorer, answers.names)
 
 
 class _NestedSearch:
@@ -61,7 +66,7 @@ class _NestedSearch:
             return last + int(scores[last:].mean(axis=1).argmax())
         bounded = self.runs.eliminator.scorer.name in ("r2", "roc_auc")
         related = int(np.mean([self.paths[split].n_related for split in splits]))
-        tested = self.nested.counts[[split.test for split in splits]].sum(axis=0)
+        tested = self.nested.effective[[split.test for split in splits]].sum(axis=0)
         unit = 1.0 if bounded else abs(scores[0].mean())
         return elimination.smallest_without_loss(self.sizes, scores, unit, related, int(np.sort(tested)[-2:][0]))
 
@@ -97,7 +102,7 @@ class _NestedSearch:
     def beats_chance(self) -> bool:
         from ..models.elimination import chance_association
 
-        tested = self.nested.counts[[split.test for split in self.nested.choosing]].sum(axis=0)
+        tested = self.nested.effective[[split.test for split in self.nested.choosing]].sum(axis=0)
         noise = chance_association(tested) * math.sqrt(self.answers.data.setting.design_effect)
         return bool(self.association().max() > SIGNAL_Z * noise)
 
@@ -124,17 +129,12 @@ class BoostedTrees(Step):
 
     def requests(self, data: Description) -> Sequence[Request]:
         """Fewer rows as the table widens, since the first rounds cost rows times columns."""
-        n_rows = min(data.options.max_rows, max(FEWEST_SAMPLE_ROWS, SAMPLE_CELLS // max(len(data.names), 1)))
-        return [Statistics("dependence"), Fits(SampleSize(n_rows, "fitting", CELL_BYTES))]
+        size = SampleSize(data.options.max_rows, "fitting" if scores_weighted(data) else "", CELL_BYTES, SAMPLE_CELLS)
+        return [Statistics("dependence"), Fits(size)]
 
     def decide(self, answers: Answers) -> Outcome:
         names = answers.names
-
-        runs = (
-            answers.require_models().eliminations(scorer_of(answers))
-            if answers.target.counts.sum() >= FEWEST_ROWS
-            else None
-        )
+        runs = _eliminations(answers, scorer_of(answers)) if answers.target.counts.sum() >= FEWEST_ROWS else None
         if runs is None or runs.overview.nested is None:
             rest = "the columns were ranked by their own scores" if self.k else "none was dropped on that ground"
             answers.warn(f"There are too few rows, or too few of a class, to compare sets of columns, so {rest}.")
@@ -161,8 +161,7 @@ class BoostedTrees(Step):
 
         A column that marks only the middle one of three values does not move their mean.
         """
-
-        runs = answers.require_models().eliminations(Scorer(None, regression=False))
+        runs = _eliminations(answers, Scorer(None, regression=False))
         if runs.overview.nested is None:
             return None
         search = _NestedSearch(answers, names, self.k, runs, runs.overview.nested)

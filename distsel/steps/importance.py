@@ -54,7 +54,7 @@ class FromModel(Step):
         names = answers.names
         learner, models = learner_of(answers, self.estimator).for_importance(), answers.require_models()
         job = {"features": models.features(names), "split": None, "norm": 1}
-        weights = models.fits("Fitting the estimator", learner, "weights", [job])[0][0]
+        weights = models.fits("Fitting the estimator", learner, "importances", [job])[0][0]
         limit, details = self._limit(weights), by_feature(names, importance=weights)
         kept = {name: f"importance {weight:.3g}" for name, weight in zip(names, weights)}
         weak = details.index[weights < limit - TIE * abs(limit)]

@@ -23,8 +23,7 @@ LOGISTIC_PENALTIES = 25
 
 def _rows(inputs: Inputs, rows: np.ndarray, features: Sequence[int], n_classes: int) -> tuple[np.ndarray, ...]:
     """x, a row of outcomes for each model, and each row's share of the weight."""
-    x, label, _ = inputs.take(rows, features)
-    weight = inputs.sample.weights_of(rows)
+    x, label, weight = inputs.take(rows, features)
     shares = np.full(len(rows), 1 / len(rows)) if weight is None else weight / weight.sum()
     return x, lasso.outcomes(label, n_classes), shares
 
@@ -50,7 +49,7 @@ def _held_out_losses(
 def _logistic_fit(inputs: Inputs, features: Sequence[int], n_classes: int, alphas: np.ndarray) -> list[np.ndarray]:
     rows = inputs.sample.rows(None)[0]
     x, outcomes, shares = _rows(inputs, rows, features, n_classes)
-    groups = inputs.take(rows[:0], features)[2]
+    groups = inputs.groups(features)
     betas = np.array([lasso.logistic_path(x, y, shares, alphas)[0][:, -1] for y in outcomes])
     return [betas[:, group].ravel() for group in groups]
 

@@ -11,7 +11,7 @@ import pandas as pd
 from ..errors import few, require
 from ..models.labels import as_learnt
 from ..models.sample import SampleSize
-from ..models.scoring import Scorer
+from ..models.scoring import Scorer, takes_weights
 from .answers import Answers, Description
 from .base import by_feature
 from .requests import Fits
@@ -20,8 +20,35 @@ if TYPE_CHECKING:
     from ..models.estimators import Learner, Trial
 
 
+def scores_weighted(data: Description, scoring: Any = None) -> bool:
+    """Whether the scorer takes weights. With the user's `weights`, it must."""
+    scoring = scoring or data.options.scoring
+    takes = takes_weights(scoring)
+    require(
+        takes or data.options.weights is None,
+        f"The scorer {getattr(scoring, '__name__', scoring)!r} cannot take weights; "
+        "use a scoring that has a parameter sample_weight, or leave out weights.",
+    )
+    return takes
+
+
+def _fits_weighted(data: Description, estimator: Any) -> bool:
+    """Whether the estimator takes weights. With the user's `weights`, it must."""
+    from ..models import estimators, weighting
+
+    estimators.require_estimator(estimator)
+    refusing = weighting.refusing_weights(estimator)
+    require(
+        refusing is None or data.options.weights is None,
+        f"{refusing} cannot take weights; use an estimator whose fit takes sample_weight, as any estimator or "
+        "scoring inside it must too, or leave out weights.",
+    )
+    return refusing is None
+
+
 def scorer_for(data: Description, scoring: Any = None, fitted_model: Any = None) -> Scorer:
     target = data.require_target()
+    scores_weighted(data, scoring)
     classes = target.modelled_classes
     if classes and hasattr(fitted_model, "classes_"):
         classes = tuple(as_learnt(classes, np.asarray(fitted_model.classes_).tolist()))
@@ -39,8 +66,19 @@ def scorer_of(answers: Answers, scoring: Any = None, fitted_model: Any = None) -
 
 
 def fits_for(data: Description, estimator: Any, scoring: Any = None, fitted: bool = False) -> Fits:
-    """The request for a sample that suits this estimator and scorer. With `weights`, both must take them."""
-    return Fits(SampleSize(data.options.max_rows))
+    """The request for a sample that suits this estimator and scorer. With `weights`, both must take them.
+
+    Rare classes are lifted only where weights can undo that; otherwise the classes are drawn in proportion.
+    """
+    from ..models.weighting import balances_by_rows, is_slowed_by_weights
+
+    undone = scores_weighted(data, scoring)
+    if not fitted:
+        undone &= _fits_weighted(data, estimator) and not balances_by_rows(estimator)
+    if not undone or data.require_target().regression:
+        return Fits(SampleSize(data.options.max_rows))
+    sparingly = fitted or (data.options.weights is None and is_slowed_by_weights(estimator))
+    return Fits(SampleSize(data.options.max_rows, "scoring" if sparingly else "fitting"))
 
 
 def check_learner(data: Description, estimator: Any, scoring: Any = None) -> None:
@@ -56,6 +94,7 @@ def learner_of(answers: Answers, estimator: Any, scoring: Any = None, fitted: bo
     if fitted:
         return estimators.Learner(estimator, scorer_of(answers, scoring, estimator), seed, "raw", is_fitted=True)
     copy = estimators.prepared(estimator, seed, target.modelled_classes)
+    _fits_weighted(answers.data, copy)
     return estimators.Learner(copy, scorer_of(answers, scoring), seed, estimators.form_for(copy))
 
 
