@@ -73,8 +73,8 @@ def test_the_targets_of_the_judging_rows_do_not_shape_the_judged_choice(rows, mo
 
     def watched(self, data, train, tests, **given):
         found = path(self, data, train=train, tests=tests, **given)
-        if set(data.part[train]) <= {0, 1, 2, 3}:
-            judged[-1][tuple(np.unique(data.part[train]))] = [list(subset) for subset in found.subsets]
+        if set(data.fold[train]) <= {0, 1, 2, 3}:
+            judged[-1][tuple(np.unique(data.fold[train]))] = [list(subset) for subset in found.subsets]
         return found
 
     monkeypatch.setattr(elimination.Eliminator, "path", watched)
@@ -108,12 +108,12 @@ def test_many_classes():
 
 
 def test_regression_on_reserved_rows():
-    frame, rng = table(3000, 10)
-    result = ds.select(frame.assign(y=1e9 + frame["x2"] + frame["x6"] ** 2 + rng.normal(size=3000)), target="y")
+    frame, rng = table(15_000, 10)  # enough for the trees to come near the best possible score
+    result = ds.select(frame.assign(y=1e9 + frame["x2"] + frame["x6"] ** 2 + rng.normal(size=15_000)), target="y")
     evidence = result.evidence
     assert result.selected == ["x2", "x6"]
     assert (evidence["metric"], evidence["judged_on"]) == ("r2", "reserved rows")
-    assert evidence["n_judged_rows"] == pytest.approx(600, abs=60)
+    assert evidence["n_judged_rows"] == pytest.approx(3000, abs=60)
     assert evidence["score_chosen"] == pytest.approx(3 / 4, abs=0.06)
 
 
@@ -192,8 +192,9 @@ def test_custom_scoring(scoring, name, low, high):
     assert low < result.evidence["score_chosen"] < high
 
 
-def test_files_and_workers_change_nothing(mixed, result, write_parquet, client):
-    for files, where in (([[1, 0, 399], [], [250, 250]], None), ([[450], [450]], client)):
+def test_row_groups_and_workers_change_nothing(mixed, write_parquet, client):
+    result = ds.select(write_parquet(mixed, [[400], [500]]), target="y")
+    for files, where in (([[1, 0, 399], [], [250, 250]], None), ([[400], [500]], client)):
         other = ds.select(write_parquet(mixed, files), target="y", client=where)
         columns = ["kept", "reason", "rank", "importance", "chosen_share"]
         pd.testing.assert_frame_equal(other.table[columns], result.table[columns])
