@@ -137,11 +137,10 @@ class SampledModels:
         done = self.runner.run("Shuffling columns", outputs)
         return np.hstack([np.vstack(done[at : at + len(batches)]) for at in range(0, len(done), len(batches))])
 
-    def eliminations(self, scorer: Scorer, names: Sequence[str] | None = None) -> Eliminations:
-        """Among `names`, if columns have gone since the sample was drawn."""
+    def eliminations(self, scorer: Scorer, names: Sequence[str]) -> Eliminations:
         from .eliminations import Eliminations  # scikit-learn takes a second to import
 
-        return Eliminations(self._dataset, self.sample, self.n_rows, list(names or self.names), scorer)
+        return Eliminations(self._dataset, self.sample, self.n_rows, list(names), scorer)
 
 
 def sampled_models(dataset: Dataset, names: Sequence[str], size: SampleSize) -> SampledModels:

@@ -25,6 +25,7 @@ def share(part: Any, whole: Any) -> Any:
 def _sums_by_cell(
     values: np.ndarray,
     valid: np.ndarray,
+    has_gaps: bool,
     order: np.ndarray,
     ends: np.ndarray,
     y: np.ndarray,
@@ -33,25 +34,33 @@ def _sums_by_cell(
 ) -> None:
     """Add n, x, xx, y, yy and xy to each cell, about its first value. y's sums in gaps go to the cell's other half."""
     start = np.uint64(0)
-    grouped, flags = np.empty(STRETCH, values.dtype), np.empty(STRETCH, np.bool_)
+    grouped, flags = np.empty(STRETCH, values.dtype), np.ones(STRETCH, np.bool_)
     for run in range(len(ends)):
         cell, stop = sums[:, run % sums.shape[1]], np.uint64(ends[run])
         for i in range(stop - start):  # gathering first lets the sums below run on vectors
-            grouped[i], flags[i] = values[order[start + i]], valid[order[start + i]]
+            grouped[i] = values[order[start + i]]
+        for i in range(stop - start if has_gaps else np.uint64(0)):
+            flags[i] = valid[order[start + i]]
         for i in range(stop - start if cell[N, 0] == 0 else np.uint64(0)):
             if flags[i]:
                 cell[ORIGIN_X, 0] = grouped[i]
                 break
         origin, n, x, xx, xy, y_in, yy_in, y_out, yy_out = cell[ORIGIN_X, 0], 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
-        absent = 0.0
+        absent, present = 0.0, 0
         for i in range(stop - start):
             distance = offset(grouped[i], origin)
             distance = distance if flags[i] else 0.0
             own = 1.0 if weight is None else weight[start + i]
-            n += own if flags[i] else 0.0
-            absent += 0.0 if flags[i] else own
+            if weight is None:  # counting in integers is quicker
+                present += flags[i]
+            else:
+                n += own if flags[i] else 0.0
+                absent += 0.0 if flags[i] else own
             x += own * distance
             xx += own * distance * distance
+        if weight is None:
+            n = np.float64(present)
+            absent = np.float64(stop - start) - n
         for i in range(stop - start if len(y) else np.uint64(0)):
             distance, target = offset(grouped[i], origin), y[start + i]
             distance, inside = (distance, target) if flags[i] else (0.0, 0.0)
@@ -137,7 +146,8 @@ class PairMoments(Serialisable):
     def by_cell(column: Column, cells: Cells) -> PairMoments:
         """Moments of shape (cells, 2): where the column is present, and where it is missing."""
         sums = PairMoments.empty(cells.count, 2).planes
-        _sums_by_cell(column.values, column.valid, cells.order, cells.ends, cells.y, cells.weight, sums)
+        has_gaps = column.n_valid < len(column)
+        _sums_by_cell(column.values, column.valid, has_gaps, cells.order, cells.ends, cells.y, cells.weight, sums)
         return PairMoments.from_sums(sums)
 
     def __getitem__(self, index: Any) -> PairMoments:

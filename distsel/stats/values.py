@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from .column import Column, order_keys
+from .column import Column
 from .jit import kernel, order_key
 from .memory import blank, cached_property
 from .moments import Moments
@@ -52,6 +52,16 @@ def _longest_run(cells: np.ndarray, bits: int) -> int:
                 while i + longest < len(cells) and cells[i] >> shift == cells[i + longest] >> shift:
                     longest += 1
     return longest
+
+
+@kernel
+def _heaviest_run(cells: np.ndarray, counts: np.ndarray, bits: int) -> float:
+    shift = np.uint64(bits)
+    heaviest = run = counts[0]
+    for i in range(1, len(cells)):
+        run = counts[i] + (run if cells[i] >> shift == cells[i - 1] >> shift else 0.0)
+        heaviest = max(heaviest, run)
+    return heaviest
 
 
 @kernel
@@ -127,9 +137,11 @@ def _fill_bins(cells: np.ndarray, counts: Any, bits: int, size: float, table: np
 
 
 @kernel
-def _pack_positions(keys: np.ndarray, valid: np.ndarray, base: int, dropped: int, bits: int, cells: np.ndarray) -> None:
-    for i in range(len(keys)):
-        packed = ((np.uint64(keys[i] - base) >> np.uint64(dropped)) << np.uint64(bits)) | np.uint64(i)
+def _pack_positions(
+    values: np.ndarray, valid: np.ndarray, base: int, dropped: int, bits: int, cells: np.ndarray
+) -> None:
+    for i in range(len(values)):
+        packed = ((np.uint64(order_key(values[i]) - base) >> np.uint64(dropped)) << np.uint64(bits)) | np.uint64(i)
         cells[i] = packed if valid[i] else ~np.uint64(0)
 
 
@@ -138,10 +150,10 @@ def _unpack_rows(
     cells: np.ndarray, ranks: np.ndarray, label: np.ndarray, weight: np.ndarray, bits: int, counts: np.ndarray
 ) -> None:
     """From rows' positions in `cells`, and their values' ranks, to cells with labels and to their weights."""
+    for i in range(len(cells)):  # a loop for each array, so that many of its cache misses overlap
+        counts[i] = weight[cells[i]]
     for i in range(len(cells)):
-        row = cells[i]
-        counts[i] = weight[row]
-        cells[i] = (ranks[i] << np.uint64(bits)) | np.uint64(label[row])
+        cells[i] = (ranks[i] << np.uint64(bits)) | np.uint64(label[cells[i]])
 
 
 @kernel
@@ -169,20 +181,20 @@ def _argsorted(column: Column) -> tuple[np.ndarray, np.ndarray]:
     moments = column.moments
     bits = max(len(column).bit_length(), 16)  # which later leaves room for the label
     dropped = max((moments.high - moments.low).bit_length() + bits - 64, 0)
-    keys = order_keys(column.values)
+    values = column.values
     cells = blank(len(column), np.uint64)
-    _pack_positions(keys, column.valid, moments.low, dropped, bits, cells)
+    _pack_positions(values, column.valid, moments.low, dropped, bits, cells)
     cells.sort()
     cells = cells[: moments.n]
     ranks = cells >> np.uint64(bits)
     cells &= np.uint64((1 << bits) - 1)
     ties = np.flatnonzero(ranks[1:] == ranks[:-1]) if dropped else np.zeros(0, int)
-    if len(ties) and (keys[cells[ties]] != keys[cells[ties + 1]]).any():
+    if len(ties) and (values[cells[ties]] != values[cells[ties + 1]]).any():
         tied = np.zeros(len(cells), bool)
         tied[ties] = tied[ties + 1] = True
-        cells[tied] = cells[tied][np.argsort(keys[cells[tied]], kind="stable")]
+        cells[tied] = cells[tied][np.argsort(values[cells[tied]], kind="stable")]
         rises = np.ones(len(cells), np.uint64)
-        rises[ties + 1] = keys[cells[ties]] != keys[cells[ties + 1]]
+        rises[ties + 1] = values[cells[ties]] != values[cells[ties + 1]]
         ranks = np.cumsum(rises, out=rises)
     return cells, ranks
 
@@ -312,10 +324,7 @@ class ValueTable:
             return 0
         if self.counts is None:
             return _longest_run(self.cells, self.bits)
-        if self.n_distinct == len(self.cells):
-            return self.counts.max()
-        values = self.cells >> self.bits
-        return np.add.reduceat(self.counts, np.append(0, np.flatnonzero(values[1:] != values[:-1]) + 1)).max()
+        return _heaviest_run(self.cells, self.counts, self.bits)
 
     @property
     def present(self) -> np.ndarray:

@@ -33,12 +33,6 @@ SAMPLE_CELLS = 2 * 10**7
 CELL_BYTES = 16
 
 
-def _eliminations(answers: Answers, scorer: Scorer) -> Any:
-    """Among the columns in play, which are fewer than the sample's if it was drawn for an earlier step."""
-    models: Any = answers.require_models()
-    return models.eliminations(scorer, answers.names)
-
-
 class _NestedSearch:
     """The eliminations of one run, and the choices that follow from them. A choice is a place in a path's subsets."""
 
@@ -146,7 +140,8 @@ class BoostedTrees(Step):
 
     def decide(self, answers: Answers) -> Outcome:
         names = answers.names
-        runs = _eliminations(answers, scorer_of(answers)) if answers.target.counts.sum() >= FEWEST_ROWS else None
+        enough = answers.target.counts.sum() >= FEWEST_ROWS
+        runs = answers.require_models().eliminations(scorer_of(answers), names) if enough else None
         if runs is None or runs.overview.nested is None:
             rest = "the columns were ranked by their own scores" if self.k else "none was dropped on that ground"
             answers.warn(f"There are too few rows, or too few of a class, to compare sets of columns, so {rest}.")
@@ -173,7 +168,7 @@ class BoostedTrees(Step):
 
         A column that marks only the middle one of three values does not move their mean.
         """
-        runs = _eliminations(answers, Scorer(None, regression=False))
+        runs = answers.require_models().eliminations(Scorer(None, regression=False), names)
         if runs.overview.nested is None:
             return None
         search = _NestedSearch(answers, names, self.k, runs, runs.overview.nested)

@@ -30,13 +30,12 @@ def _repeats(answers: Answers, runs: Any) -> None:
         )
 
 
-def _drift(answers: Answers, runs: Any, shuffled: float, forward: float, tested: np.ndarray) -> None:
+def _drift(answers: Answers, runs: Any, shuffled: float, forward: float, class_rows: np.ndarray) -> None:
     from ..models.elimination import chance_association
 
     test, design_effect = runs.overview.drift, answers.data.setting.design_effect
     if test is None or answers.data.options.time or "groups" in answers.topics:
         return
-    class_rows = np.array([len(tested)]) if answers.target.regression else np.bincount(tested)
     noise = chance_association(class_rows) * math.sqrt(design_effect)
     fails_forward = shuffled - forward > max(0.15, 4 * noise)
     if fails_forward or (test.log_p / design_effect < math.log(1e-20) and test.effect_size > 0.17):
@@ -85,7 +84,8 @@ def diagnose(
     if len(leading) > 1 and gains[0] > 3.5 * gains[1]:
         jobs.append((leading[1:], split))
     (shuffled, _), (forward, tested), *without = runs.associations(jobs)
-    _drift(answers, runs, shuffled, forward, tested)
+    class_rows = np.array([len(tested)]) if answers.target.regression else np.bincount(tested)
+    _drift(answers, runs, shuffled, forward, class_rows * nested.effective.sum() / nested.counts.sum())
     if answers.topics & {"leak", "groups"}:
         return
     perfect = [size for size, value in zip(sizes, association) if size <= 3 and value >= PERFECT]

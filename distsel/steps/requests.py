@@ -93,5 +93,5 @@ class Models(Protocol):
     ) -> np.ndarray:
         """What shuffling costs: sets of features × (splits × repeats)."""
 
-    def eliminations(self, scorer: Scorer) -> Any:
-        """The eliminations by boosted trees, on the sample once it is binned."""
+    def eliminations(self, scorer: Scorer, names: Sequence[str]) -> Any:
+        """The eliminations by boosted trees among these of the sample's columns, once they are binned."""
