@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-import math
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -51,12 +50,19 @@ def encode(value: Any) -> bytes:
     return len(content).to_bytes(SIZE_BYTES) + pa.compress(content, "zstd", asbytes=True)
 
 
+@cache
+def _numbers(name: str) -> np.dtype:
+    dtype = np.dtype(name)
+    if dtype.hasobject:
+        raise TypeError("An entry of the cache cannot hold objects.")
+    return dtype
+
+
 def _built(buffers: memoryview, node: dict[str, Any]) -> Any:
     tag, contents = node.popitem()
     if tag == "array":
         shape, stored, start, dtype = contents
-        # frombuffer refuses a type that holds pointers
-        return np.frombuffer(buffers, stored, math.prod(shape), start).astype(dtype).reshape(shape)
+        return np.ndarray(shape, _numbers(stored), buffers, start).astype(_numbers(dtype))
     if tag == "dict":
         return dict(contents)
     if tag == "tuple":

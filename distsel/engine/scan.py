@@ -91,8 +91,9 @@ def _of_file(
     own, block, placement = on_its_own(context, block)
     roomy = block.spans[0].file
     entry = files.get(file, topic)
-    stored = entry or {}
+    known, stored = entry or ({}, {})  # most columns share their assumptions, so they name them by digest
     assumed = {needed: assumptions_of(own, file, needed, files.where) for needed in set(needs.values())}
+    digests = {needed: digest(assumptions) for needed, assumptions in assumed.items()}
     lacking = {}
     for name, needed in needs.items():
         if keys[name] not in stored:
@@ -101,15 +102,16 @@ def _of_file(
             old, n_sampled, n_widely_sampled, _ = stored[keys[name]]
             short = Context.SAMPLE in needed and n_sampled < file.n_sampled
             short |= Context.LARGE_SAMPLE in needed and n_widely_sampled < file.n_widely_sampled
-            reason = first_change(old, assumed[needed]) or (SHRUNK if short else None)
+            reason = first_change(known[old], assumed[needed]) or (SHRUNK if short else None)
         tally.note(file, reason)
         if reason:
             lacking[name] = needed
     if lacking:
+        known |= {digests[needed]: assumed[needed] for needed in assumed}
         for name, summary in read_rows(own, [block], lacking, {}).items():
-            stored[keys[name]] = [assumed[needs[name]], roomy.n_sampled, roomy.n_widely_sampled, summary]
-        files.put(file, topic, stored)
-    return {name: {tag: state.placed(placement) for tag, state in stored[keys[name]][-1].items()} for name in needs}
+            stored[keys[name]] = [digests[needs[name]], roomy.n_sampled, roomy.n_widely_sampled, list(summary.values())]
+        files.put(file, topic, [known, stored])
+    return {name: {state.tag(): state.placed(placement) for state in stored[keys[name]][-1]} for name in needs}
 
 
 def read_files(

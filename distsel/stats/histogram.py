@@ -127,15 +127,33 @@ def _binned_keys(keys: np.ndarray, as_floats: bool) -> np.ndarray:
 
 
 def _smallest_shift(keys: np.ndarray, limit: int, least: int, integers: bool) -> int:
-    """Sorted neighbours share a bin once the shift passes the highest bit in which they differ."""
-    if np.count_nonzero(keys[1:] != keys[:-1]) < limit:
+    """Of sorted, distinct keys, neighbours share a bin once the shift passes the highest bit in which they differ."""
+    if len(keys) <= limit:
         return least
     keys = _binned_keys(keys, integers)
     differences = (keys[1:] ^ keys[:-1]).view(np.uint64)
     return max(int(np.partition(differences, -limit)[-limit]).bit_length(), least, 1)
 
 
-@kernel
+@brief_kernel
+def _find_bins(own: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
+    """The row of the merged tables for each row of one histogram's. Raises `highs` to take in its bins."""
+    places = np.zeros(len(own) + 1, np.int64)
+    at, last = 0, len(lows) - 1
+    for i in range(len(own)):
+        low = own[i, 0]
+        at += at < last and lows[at + 1] <= low  # bins in order mostly lie next to the one before
+        if low < lows[at] or (at < last and lows[at + 1] <= low):
+            at, stop = 0, len(lows)
+            while stop - at > 1:
+                middle = (at + stop) // 2
+                at, stop = (middle, stop) if lows[middle] <= low else (at, middle)
+        highs[at] = max(highs[at], own[i, 1])
+        places[i + 1] = at + 1
+    return places
+
+
+@brief_kernel
 def _add_rows(totals: np.ndarray, places: np.ndarray, rows: np.ndarray) -> None:
     for i in range(len(places)):
         for cell in range(rows.shape[1]):
@@ -158,12 +176,17 @@ def _restore_bounds(
             place += steps[i]
 
 
-def _pooled(tables: Sequence[np.ndarray], places: np.ndarray, n_rows: int) -> np.ndarray:
-    """Add each row of the tables, taken in turn, to the row at its place."""
+def _pooled(tables: Sequence[np.ndarray], places: Sequence[np.ndarray], n_rows: int) -> np.ndarray:
+    """Add each row of each table to the row at its place."""
     totals = np.zeros((n_rows, *tables[0].shape[1:]), tables[0].dtype)
-    if totals.size:
-        _add_rows(totals.reshape(n_rows, -1), places, np.concatenate(tables).reshape(len(places), -1))
+    for table, own in zip(tables, places) if totals.size else ():
+        _add_rows(totals.reshape(n_rows, -1), own, table.reshape(len(own), -1))
     return totals
+
+
+def _firsts(ordered: np.ndarray) -> np.ndarray:
+    """Where each run of equal values starts."""
+    return np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]
 
 
 @dataclass(frozen=True)
@@ -206,24 +229,19 @@ class Histogram(Serialisable):
     def merge_all(histograms: Sequence[Histogram]) -> Histogram:
         """With the bins in order, each once, and no more of them than the limit."""
         first = histograms[0]
-        bounds = np.concatenate([each.bounds for each in histograms])
-        order = np.argsort(bounds[:, 0], kind="stable")
-        low, high = bounds.take(order, axis=0).T
-        shift = _smallest_shift(low, first.limit, max(each.shift for each in histograms), first.integers)
-        keys = _binned_keys(low, first.integers and shift > 0) >> shift
-        opens = np.append(True, keys[1:] != keys[:-1])[: len(low)]
-        starts = np.flatnonzero(opens)
-        places = np.empty(len(low), np.int64)
-        places[order] = np.cumsum(opens)
-        # each histogram's row for missing values goes to row 0
-        places = np.insert(places, np.cumsum([0, *(len(each.bounds) for each in histograms[:-1])]), 0)
+        lows = np.sort(np.concatenate([each.bounds[:, 0] for each in histograms]))
+        lows = lows[_firsts(lows)]
+        shift = _smallest_shift(lows, first.limit, max(each.shift for each in histograms), first.integers)
+        lows = lows[_firsts(_binned_keys(lows, first.integers and shift > 0) >> shift)]
+        highs = lows.copy()
+        places = [_find_bins(each.bounds, lows, highs) for each in histograms]
         return replace(
             first,
-            bounds=np.column_stack([low[starts], np.maximum.reduceat(high, starts)]),
+            bounds=np.column_stack([lows, highs]),
             shift=shift,
-            counts=_pooled([each.counts for each in histograms], places, len(starts) + 1),
-            sums=_pooled([each.sums for each in histograms], places, len(starts) + 1),
-            squares=_pooled([each.squares for each in histograms], places, len(starts) + 1),
+            counts=_pooled([each.counts for each in histograms], places, len(lows) + 1),
+            sums=_pooled([each.sums for each in histograms], places, len(lows) + 1),
+            squares=_pooled([each.squares for each in histograms], places, len(lows) + 1),
         )
 
     def parts(self) -> list[Any]:

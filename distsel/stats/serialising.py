@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import Any, Self
 
 CLASSES: dict[str, type[Serialisable]] = {}
@@ -15,6 +16,7 @@ class Serialisable:
         CLASSES[cls.tag()] = cls
 
     @classmethod
+    @functools.cache
     def tag(cls) -> str:
         return f"{cls.__module__}.{cls.__qualname__}"
 

@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -269,7 +270,9 @@ def tls(tmp_path):
 def test_the_life_of_a_cluster_with_tls(tmp_path, tls, data, local):
     """One test, since each stage leaves the cluster as the next needs it."""
     with Cluster(tmp_path, "tls", **tls) as cluster, contextlib.ExitStack() as stack:
+        before = set(threading.enumerate())
         assert "TLS settings" in refusal(data, "--scheduler", cluster.address, "--timeout", "1")
+        assert "IO loop" not in {thread.name for thread in set(threading.enumerate()) - before}
         stack.enter_context(dask.config.set(_flat(tls)))
         assert "no workers after 1 s" in refusal(data, "--scheduler", cluster.address, "--timeout", "1")
 

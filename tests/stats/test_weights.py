@@ -175,9 +175,10 @@ SKEWED = {
 @pytest.mark.parametrize("task", ["binary", "regression"])
 def test_dependence_holds_its_level_on_noise_under_skewed_weights(task, weights):
     rng, n_rows, n_columns = np.random.default_rng(0), 6000, 600
-    frame = pd.DataFrame(rng.normal(size=(n_rows, n_columns))).add_prefix("x")
+    values = rng.normal(size=(n_rows, n_columns))
+    values[:, :200] = rng.integers(6, size=(n_rows, 200))
+    frame = pd.DataFrame(values).add_prefix("x")
     categories = list(frame.columns[:200])
-    frame[categories] = rng.integers(6, size=(n_rows, 200))
     y = (rng.random(n_rows) < 0.3) * 1 if task == "binary" else rng.normal(size=n_rows)
     frame = frame.assign(y=y, w=SKEWED[weights](rng, y), signal=y + y.std() * rng.normal(size=n_rows))
     p = ds.score(frame, "y", "dependence", weights="w", categorical=categories)["dependence_p"]

@@ -222,7 +222,10 @@ def test_the_evidence_survives_saving(result, tmp_path):
 
 
 def test_the_default_selector_passes_scikit_learns_checks():
-    checks = check_estimator(ds.Selector(), on_fail=None, on_skip=None)
+    expected = {
+        "check_sample_weight_equivalence_on_dense_data": "copies of a row pass for evidence, and weights do not"
+    }
+    checks = check_estimator(ds.Selector(), expected_failed_checks=expected, on_fail=None, on_skip=None)
     assert len(checks) > 30
     assert {each["check_name"]: each["exception"] for each in checks if each["status"] == "failed"} == {}
 

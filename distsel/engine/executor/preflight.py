@@ -22,9 +22,14 @@ def connected(address: str, timeout: float) -> Iterator[Any]:
     """TLS follows Dask's own settings."""
     from distributed import Client
 
+    # Made in two steps, so that one that fails to connect can be closed. Left to the garbage collector, it could be
+    # closed on the next client's thread, which would then wait for a lock that its own start holds.
+    client = Client.__new__(Client)
     try:
-        client = Client(address, timeout=timeout, set_as_default=False)
+        client.__init__(address, timeout=timeout, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
+        with contextlib.suppress(Exception):
+            client.close(timeout=CANCEL_SECONDS)
         cause = " ".join(str(error.__cause__ or error).split()).replace(". ", "; ")[:200]
         raise DistselError(
             without_secrets(
