@@ -317,6 +317,7 @@ def _alone(name: str, interface: str, call: object, most_seconds: float | None =
 ON_WORKERS = {WORKERS: SCREEN.ours[WORKERS]}
 SAME_VERDICTS = Check(("kept", "auc"))
 SMALL_WORKERS = partial(ours.workers, 2, 10**9)
+SLID_WINDOW = interfaces(scaling.slid_window, prepare=scaling.last_night)
 OTHERS = (
     Job(
         "apply",
@@ -370,11 +371,19 @@ OTHERS = (
     Job(
         "screen, the window slid by one file",
         ("nightly",),
-        interfaces(scaling.slid_window, prepare=scaling.last_night),
+        SLID_WINDOW,
         check=SAME_VERDICTS,
-        floor=Contender("a fresh run", scaling.fresh_window),
+        floor=Contender("a fresh run with no cache", scaling.fresh_window),
         over_floor=0.1,
         most_cache_share=0.1,
+    ),
+    Job(
+        "the same, against the first night",
+        ("nightly",),
+        SLID_WINDOW,
+        check=SAME_VERDICTS,
+        floor=Contender("a fresh run that fills the cache", scaling.first_night),
+        over_floor=0.1,
     ),
     Job(
         "screen",

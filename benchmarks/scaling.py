@@ -63,6 +63,11 @@ def fresh_window(data: Dataset) -> pd.DataFrame:
     return _screen_window(data, data.files[1:])
 
 
+def first_night(data: Dataset) -> pd.DataFrame:
+    with tempfile.TemporaryDirectory(dir=data.path.parent) as empty:
+        return _screen_window(data, data.files[1:], cache=empty)
+
+
 def last_night(data: Dataset) -> None:
     shutil.rmtree(_cache(data), ignore_errors=True)
     _screen_window(data, data.files[:-1], cache=_cache(data))

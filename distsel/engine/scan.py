@@ -6,6 +6,7 @@ import math
 import zlib
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
@@ -23,6 +24,7 @@ from .file_cache import (
     NEW,
     OTHER_COLUMNS,
     SHRUNK,
+    Assumptions,
     FileCache,
     Tally,
     assumptions_of,
@@ -91,7 +93,8 @@ def _of_file(
     own, block, placement = on_its_own(context, block)
     roomy = block.spans[0].file
     entry = files.get(file, topic)
-    known, stored = entry or ({}, {})  # most columns share their assumptions, so they name them by digest
+    known: dict[str, Assumptions] = entry[0] if entry else {}  # by digest, as most columns share theirs
+    stored: dict[str, list[Any]] = entry[1] if entry else {}
     assumed = {needed: assumptions_of(own, file, needed, files.where) for needed in set(needs.values())}
     digests = {needed: digest(assumptions) for needed, assumptions in assumed.items()}
     lacking = {}
