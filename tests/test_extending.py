@@ -112,3 +112,41 @@ def test_a_new_step_runs_beside_the_built_in_ones_and_is_saved(frame, tmp_path):
 )
 def test_a_step_decides_from_a_table_with_no_engine(step, statistics, dropped):
     assert sorted(step.decide(ds.Answers(pd.DataFrame(statistics, list("abc")))).dropped) == dropped
+
+
+@dataclasses.dataclass(frozen=True)
+class Fixed(ds.Step):
+    outcome: ds.Outcome
+
+    def decide(self, answers):
+        return self.outcome
+
+
+def test_an_outcome_may_be_loose(frame):
+    scores = pd.DataFrame({"missing_rate": 7, "mine": 1}, ["down"])
+    recipe = [ds.DropMissing(0.05), Fixed(ds.Outcome({"up": "again", "noise": "too weak"}, scores=scores))]
+    table = ds.select(frame, "y", recipe=recipe).table
+    assert table["dropped_by"].dropna().to_dict() == {"up": "DropMissing", "noise": "Fixed"}
+    assert table.loc["noise", "reason"] == "too weak"
+    assert table.loc["down", ["missing_rate", "mine"]].tolist() == [0, 1]
+
+
+def test_a_steps_mistakes_are_named(frame):
+    with pytest.raises(ds.DistselError, match=r"Fixed's outcome.*'nois'"):
+        ds.select(frame, "y", recipe=[Fixed(ds.Outcome({"nois": "typo"}))])
+    with pytest.raises(ds.DistselError, match="needs a target with two classes"):
+        ds.select(frame, "w", recipe=[DropWorseThanChance()])
+    with pytest.raises(ds.DistselError, match="needs a target"):
+        ds.select(frame, recipe=[DropWorseThanChance()])
+
+
+def test_a_request_that_follows_the_columns_in_play_is_answered(frame):
+    class ScoreTheFirst(ds.Step):
+        def requests(self, data):
+            return [ds.Statistics("auc", data.names[0])]
+
+        def decide(self, answers):
+            return ds.Outcome(scores=answers.statistics[["auc"]])
+
+    result = ds.select(frame, "y", recipe=[ds.DropMissing(0.05), ScoreTheFirst()])
+    assert result.table.loc["down", "auc"] == ds.score(frame, "y", "auc").loc["down", "auc"]

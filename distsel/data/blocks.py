@@ -124,8 +124,11 @@ def blocks_of(source: Source, by_file: bool = False, held_out: bool = False) -> 
 def coalesced(blocks: Sequence[Block]) -> list[Block]:
     """Neighbours joined, for passes that share out columns, and pay for each column of each block."""
     joined = []
-    for _, side in itertools.groupby(blocks, lambda block: block.held_out):
-        alike = list(side)
+    rows_before = itertools.accumulate((block.n_rows for block in blocks), initial=0)
+    # Blocks whose positions follow on from each other have the same offset.
+    keyed = [((block.held_out, block.start - before), block) for block, before in zip(blocks, rows_before)]
+    for _, side in itertools.groupby(keyed, lambda pair: pair[0]):
+        alike = [block for _, block in side]
         for run in _packed(alike, (sum(piece.n_rows for piece in block.pieces) for block in alike), BLOCK_ROWS):
             pieces = tuple(piece for block in run for piece in block.pieces)
             joined.append(replace(run[0], pieces=pieces, spans=tuple(span for block in run for span in block.spans)))

@@ -25,9 +25,12 @@ class Weights:
     column: str
     divisor: float | None = None  # that makes every weight a whole number, if one does
 
-    def __call__(self, column: Column) -> np.ndarray:
+    def __call__(self, column: Column, held_out: bool = False) -> np.ndarray:
         weights = column.values.astype(np.float64)
-        return weights if self.divisor is None else np.round(weights / self.divisor)
+        if self.divisor is None:
+            return weights
+        weights /= self.divisor
+        return weights if held_out else np.round(weights)  # validation data had no say in the divisor
 
 
 class _Cursor:
@@ -114,7 +117,7 @@ class RowContext:
             if not batch.n_rows:
                 continue
             cursor.advance(batch.n_rows)
-            weight = self.weights(batch.column(self.weights.column)) if self.weights else None
+            weight = self.weights(batch.column(self.weights.column), block.held_out) if self.weights else None
             rows = replace(
                 Rows.plain(start, batch.n_rows, weight),
                 sampled=cursor.sampled(widely=False) if Context.SAMPLE in needs else NONE_DRAWN,

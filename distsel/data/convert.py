@@ -46,29 +46,30 @@ def _looked_up(keys: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return keys.take(codes, mode="clip", out=blank(len(codes), np.int64))
 
 
-def _text_column(array: pa.Array, with_names: bool) -> Column:
+def _text_column(array: pa.Array, with_names: bool, weight: np.ndarray | None) -> Column:
     if with_names and not types.is_dictionary(array.type):
         array = array.dictionary_encode()
     valid = _present(array)
     if not types.is_dictionary(array.type):
         return Column(_hashes(array), valid)
     if array.dictionary.null_count:
-        return _text_column(array.dictionary_decode(), with_names)
+        return _text_column(array.dictionary_decode(), with_names, weight)
     keys, codes = _hashes(array.dictionary), _slots(array.indices, array.indices.type.to_pandas_dtype())
     names = {}
     if with_names:
-        commonest = np.lexsort((keys, -np.bincount(codes[valid], minlength=len(keys))))[:NAMES_KEPT]
+        sizes = np.bincount(codes[valid], None if weight is None else weight[valid], len(keys))
+        commonest = np.lexsort((keys, -sizes))[:NAMES_KEPT]
         names = dict(
             zip(keys[commonest].tolist(), array.dictionary.cast(pa.large_string()).take(commonest).to_pylist())
         )
     return Column(_looked_up(keys, codes), valid, names=names)
 
 
-def _chunk_column(array: pa.Array, field: Field, with_names: bool) -> Column:
+def _chunk_column(array: pa.Array, field: Field, with_names: bool, weight: np.ndarray | None) -> Column:
     if array.null_count == len(array):
         return Column(np.zeros(len(array), field.held_as), np.zeros(len(array), bool))
     if field.is_text:
-        return _text_column(array, with_names)
+        return _text_column(array, with_names, weight)
     values = _bits(array.buffers()[1], array) if types.is_boolean(field.type) else _slots(array, field.slot_type)
     if values.dtype.kind == "f":
         return Column(values, _present(array)).finite()
@@ -76,13 +77,18 @@ def _chunk_column(array: pa.Array, field: Field, with_names: bool) -> Column:
 
 
 def to_column(
-    array: pa.ChunkedArray, field: Field, codes: np.ndarray | None = None, with_names: bool = False
+    array: pa.ChunkedArray,
+    field: Field,
+    codes: np.ndarray | None = None,
+    with_names: bool = False,
+    weight: np.ndarray | None = None,
 ) -> Column:
-    """`codes` are the values that stand for missing, as `missing_codes` gives them."""
+    """`codes` are the values that stand for missing. `weight` decides which levels are common enough to name."""
     chunks = array.chunks or [pa.nulls(0)]
     if len(chunks) > 1 and not field.is_text:  # each chunk of text has a dictionary of its own
         chunks = [pa.concat_arrays(chunks)]
-    column = Column.concat([_chunk_column(chunk, field, with_names) for chunk in chunks])
+    weights = [None] * len(chunks) if weight is None else np.split(weight, np.cumsum(list(map(len, chunks))))
+    column = Column.concat([_chunk_column(chunk, field, with_names, own) for chunk, own in zip(chunks, weights)])
     if codes is None:
         return column
     return Column(column.values, column.valid & ~np.isin(column.values, codes), column.n_infinite, column.names)

@@ -103,11 +103,13 @@ class Batch:
             for name in names
         }
 
-    def columns(self, names: Sequence[str], with_names: bool = False) -> dict[str, Column]:
+    def columns(
+        self, names: Sequence[str], with_names: bool = False, weight: np.ndarray | None = None
+    ) -> dict[str, Column]:
         fields, codes, derived = self.catalog.fields, self.catalog.codes, self.catalog.derived
         arrays = self.arrays([name for name in names if name not in derived])
         return {
-            name: to_column(arrays[name], fields[name], codes.get(name), with_names)
+            name: to_column(arrays[name], fields[name], codes.get(name), with_names, weight)
             if name in arrays
             else derived[name].column(self._origin(derived[name]))
             for name in names

@@ -11,8 +11,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from ..errors import DistselError, require, unknown
+from ..errors import DistselError, require
 from ..options import MOST_FOLDS, Options, SplitterFolds
+from .naming import match
 
 Split = tuple[np.ndarray, np.ndarray]  # the positions of the training rows, and of the test rows
 
@@ -21,12 +22,16 @@ def _column(frame: nw.DataFrame[Any], name: str | None) -> np.ndarray | None:
     if name is None:
         return None
     labels = {str(label): label for label in frame.columns}
-    if name not in labels:
-        raise unknown("column", name, labels)
-    column = frame.get_column(labels[name])
-    if column.dtype.is_numeric() and not column.null_count():
-        return column.to_numpy()
-    return pd.factorize(column.to_numpy(), sort=True)[0]  # splitters refuse gaps
+    index = nw.maybe_get_index(frame)
+    levels = {} if index is None else {str(level): level for level in index.names if level is not None}
+    name = match(name, levels | labels)
+    if index is not None and name not in labels:
+        values = index.get_level_values(levels[name]).to_numpy()
+    else:
+        values = frame.get_column(labels[name]).to_numpy()
+    if values.dtype.kind in "biuf" and not pd.isna(values).any():
+        return values
+    return pd.factorize(values, sort=True)[0]  # splitters refuse gaps
 
 
 def _splits(frame: nw.DataFrame[Any], options: Options) -> list[Split]:

@@ -20,6 +20,7 @@ Assumptions = dict[str, str]  # a digest of each thing beyond its own file that 
 
 NEW = "new"
 OTHER_COLUMNS = "other columns or statistics are needed"
+EXACT = "exact ranks cannot be merged; lower exact_rows to cache each file"
 SHRUNK = "the window shrank, so that its samples need more rows of each file"
 SPARE = 2  # times as many rows are kept as a sample needs today, for a window that shrinks
 
@@ -52,15 +53,18 @@ class Tally:
         ]
 
 
+def numbered_alone(block: Block) -> Block:
+    """A file's block, whose rows have positions that no other file's rows have, whichever files are beside it."""
+    return replace(block, start=int(key_of(block.spans[0].file.fragment.name) >> 2))
+
+
 def on_its_own(context: RowContext, block: Block) -> tuple[RowContext, Block, Placement]:
     """How to read one file so that nothing depends on the others, and where what it gives then goes."""
     [span] = block.spans
     file = span.file
     placement = Placement(file.period, context.folds.splits.n_folds, file.n_sampled, file.n_widely_sampled)
     roomy = replace(file, n_sampled=SPARE * (file.n_sampled + 1), n_widely_sampled=SPARE * (file.n_widely_sampled + 1))
-    # Any start will do that keeps the rows of two files apart, and is the same for all of a file's columns.
-    start = int(key_of(file.fragment.name) >> 2)
-    block = replace(block, spans=(span._replace(file=roomy),), start=start)
+    block = replace(numbered_alone(block), spans=(span._replace(file=roomy),))
     return context if file.period is None else replace(context, folds=Folds.none()), block, placement
 
 
@@ -73,9 +77,12 @@ def assumptions_of(context: RowContext, file: FileRows, needs: Collection[Need],
     }
     if target and {Context.LABEL, Context.Y, Context.FOLD}.intersection(needs):
         moved = "the bins of the target moved" if target.regression else "the classes, or the positive one, changed"
+        assumed["the task changed"] = target.task
         assumed[moved] = target.coding
         if Context.Y in needs:
             assumed["the target's mean moved"] = target.origin
+        if Context.FOLD in needs and context.folds.column is not None:
+            assumed["the column that gives the folds changed its type"] = column_key(context, context.folds.column)
         if Context.FOLD in needs:
             assumed["the periods moved" if context.folds.method in ("time", "none") else "the folds changed"] = (
                 context.folds

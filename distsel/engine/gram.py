@@ -37,6 +37,7 @@ def _multiply_all(
         for batch, rows in context.walk(reader, block, names, len(names), _needs(by_fold)):
             columns = [column for some in chunks(names, 8) for column in batch.columns(some).values()]
             products(columns, encodings, rows, sums)
+            del columns  # before the next ones are read
     return sums
 
 

@@ -29,7 +29,7 @@ from .cache import Cache, cache_root, code_digest, definitions, digest, expire
 from .dataset import Dataset
 from .executor.runner import Runner, open_runner
 from .executor.workspace import TemporaryWorkspace, sweep_scratch
-from .file_cache import FileCache, Tally
+from .file_cache import EXACT, FileCache, Tally, column_keys
 from .retyping import TypeSurvey
 from .survey import survey
 
@@ -66,7 +66,7 @@ def _why_not_by_file(source: Source, options: Options) -> str | None:
     if len(source.fragments) < 2:
         return "the data is one file"
     if source.n_rows <= options.exact_rows:
-        return "exact ranks cannot be merged; lower exact_rows to cache each file"
+        return EXACT
     return None
 
 
@@ -149,6 +149,9 @@ def open_unsurveyed(
             warnings.append("A last row that starts with Total was taken for a row of sums, and left out.")
         catalog = catalog_of(source, validation, candidates, options)
         context = RowContext(catalog, runner.read_bytes, setting=Setting(seed=options.random_state))
+        if files:  # a value can meet a condition in one type and fail it in another
+            compared = catalog.where.within_files(source.partitions).columns
+            files = replace(files, where=digest([files.where, column_keys(context, compared)]))
         blocks = blocks_of(source, by_file=files is not None)
         held_out = blocks_of(validation, held_out=True) if validation else []
         yield Dataset(

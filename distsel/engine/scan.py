@@ -13,7 +13,8 @@ from dask.delayed import Delayed
 
 from ..data.blocks import BLOCK_ROWS, STREAM_BYTES, Block, coalesced
 from ..data.context import RowContext
-from ..data.reading import LARGEST_BATCH
+from ..data.reading import LARGEST_BATCH, Batch
+from ..stats.column import Column
 from ..stats.setting import FINE_BINS
 from ..stats.states.base import Context, Need, Scan, Summary, merge_summaries, summarise, wants_whole_column
 from .cache import digest
@@ -63,6 +64,12 @@ def columns_at_once(context: RowContext, n_rows: int, blocks: Sequence[Block]) -
     return max(1, (most if costly else min(in_cache, most)) // n_rows)
 
 
+def named_columns(
+    batch: Batch, weight: np.ndarray | None, names: Sequence[str], needed: frozenset[Need]
+) -> dict[str, Column]:
+    return batch.columns(names, True, weight) if Context.NAMES in needed else batch.columns(names)
+
+
 def read_rows(context: RowContext, blocks: Sequence[Block], needs: Needs, edges: Edges) -> Summaries:
     reader, needed = context.reader(), joint(needs)
     scans = {name: scan_of(context, name, needs, edges) for name in needs}
@@ -72,7 +79,7 @@ def read_rows(context: RowContext, blocks: Sequence[Block], needs: Needs, edges:
         at_once = columns_at_once(context, block.n_rows, [block])
         for batch, rows in context.walk(reader, block, names, at_once, needed):
             for group in chunks(names, at_once):
-                for name, column in batch.columns(group, Context.NAMES in needed).items():
+                for name, column in named_columns(batch, rows.weight, group, needed).items():
                     summary = summarise(column, rows, scans[name], block.held_out)
                     found[name] = merge_summaries([found[name], summary]) if name in found else summary
     return found

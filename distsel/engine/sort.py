@@ -4,23 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from ..data.blocks import Block, coalesced
 from ..data.context import RowContext
 from ..data.reading import Reader
 from ..stats.column import Column
 from ..stats.rows import Rows
-from ..stats.states.base import Context, Summary, merge_summaries, summarise_column
+from ..stats.states.base import Context, Need, Summary, merge_summaries, summarise_column
 from .dataset import Dataset, Read
 from .executor.sizing import chunks, task_count
-from .scan import Needs, columns_at_once, joint, read_rows, scan_of
+from .scan import Needs, columns_at_once, joint, named_columns, read_rows, scan_of
 
 
-def _chunks(reader: Reader, blocks: Sequence[Block], names: Sequence[str], with_names: bool) -> dict[str, list[Column]]:
+def _chunks(
+    reader: Reader, blocks: Sequence[Block], names: Sequence[str], weight: np.ndarray | None, needed: frozenset[Need]
+) -> dict[str, list[Column]]:
     by_name: dict[str, list[Column]] = {name: [] for name in names}
+    start = 0
     for block in blocks:
         for batch in reader.batches(block, names, len(names)):
-            for name, column in batch.columns(names, with_names).items() if batch.n_rows else ():
+            own = None if weight is None else weight[start : start + batch.n_rows]
+            for name, column in named_columns(batch, own, names, needed).items() if batch.n_rows else ():
                 by_name[name].append(column)
+            start += batch.n_rows
     return by_name
 
 
@@ -31,7 +38,7 @@ def whole_summaries(context: RowContext, blocks: Sequence[Block], needs: Needs) 
     held_out = [block for block in blocks if block.held_out]
     rows = Rows.concat([run for block in own for _, run in context.walk(reader, block, [], 1, needed)])
     for group in chunks(list(needs), columns_at_once(context, len(rows), own)):
-        columns = _chunks(reader, own, group, Context.NAMES in needed)
+        columns = _chunks(reader, own, group, rows.weight, needed)
         scored = read_rows(context, held_out, {name: needs[name] for name in group}, {}) if held_out else {}
         for name in group:
             summaries = [summarise_column(columns.pop(name), rows, scan_of(context, name, needs, {}))]

@@ -17,7 +17,7 @@ from ..stats.states.base import Summary, wants_whole_column, with_context
 from ..stats.states.samples import RowSample
 from .dataset import Dataset, Read
 from .executor.graph import task
-from .file_cache import Tally
+from .file_cache import EXACT, Tally, numbered_alone
 from .scan import Edges, Needs, RowScan, Summaries
 from .sort import whole_column_reads, whole_summaries
 
@@ -61,6 +61,12 @@ class StatisticsPass:
     """Columns that need their values in order are read whole if the dataset allows, and the others by runs of rows."""
 
     def __init__(self, dataset: Dataset, wanted: Wanted) -> None:
+        self._given = dataset
+        # Fingerprints compare only if every reading of a run numbers the rows alike.
+        if dataset.sortable:
+            dataset = replace(dataset, files=None)
+        elif dataset.files:
+            dataset = replace(dataset, blocks=list(map(numbered_alone, dataset.blocks)))
         if not all(_is_built_in(statistic) for own in wanted.values() for statistic in own):
             # The cache cannot tell when code from elsewhere has changed.
             dataset = replace(dataset, runner=replace(dataset.runner, cache=None), files=None)
@@ -128,6 +134,8 @@ class StatisticsPass:
 
     def run(self) -> ColumnStatistics:
         dataset = self._dataset
+        if self._sortable and self._wanted:
+            self._given.note_rescan(EXACT)
         columns = self._by_columns()
         outputs, steps = self._scanned(self._by_rows, {})
         results = dataset.runner.run("Reading columns", [*columns, *outputs], [*columns, *steps])

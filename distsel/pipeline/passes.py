@@ -120,6 +120,15 @@ class Passes:
             self._models = None  # so that two samples are never held at once
             self._models = sampled_models(self.dataset, names, each.size)
 
+    def make_up(self, requests: Sequence[Request], names: Sequence[str]) -> None:
+        """A step that chooses its columns by which are still in play can ask for some that no plan foresaw."""
+        chosen = [each for each in requests if isinstance(each, Statistics) and each.columns]
+        if any(
+            not self._found.get(name, {}).keys() >= set(each.names) for each in chosen for name in each.columns or ()
+        ):
+            self.made.append(label_of(Scan([]), self.dataset))
+            self.scan(chosen, names)
+
     def scan(self, requests: Iterable[Request], names: Sequence[str]) -> None:
         dataset = self.dataset
         for name, found in self.statistics_pass(requests, names).run().items():

@@ -10,15 +10,18 @@ import pandas as pd
 
 from .. import __version__
 from ..engine.dataset import Dataset
-from ..errors import few, require
+from ..errors import few, require, unknown
 from ..options import SplitterFolds
 from ..results.selection import Selection
-from ..steps.base import Outcome, Step
+from ..steps.base import Drop, Outcome, Step
+from ..steps.scores import check_requests
 from .association import association_tables
 from .passes import Passes, describe, supported
 from .planner import plan
 from .recipes import Recipe
 from .tables import PROFILE, why_unsupported
+
+VERDICT = ("kind", "kept", "dropped_by", "reason", "replaced_by")
 
 
 class _Verdicts:
@@ -54,14 +57,19 @@ class _Verdicts:
         return supported(self._passes.dataset, (name for name, verdict in self.verdicts.items() if verdict["kept"]))
 
     def enter(self, step: Step, outcome: Outcome, n_rows: int) -> None:
-        forced = set(self._passes.dataset.options.keep)
-        before = len(self.in_play)
-        for name in outcome.kept.keys() - forced:
+        before = self.in_play
+        for name in {*outcome.kept, *outcome.dropped}.difference(self.verdicts):
+            raise unknown(f"column (in {step.name}'s outcome)", name, self.verdicts)
+        judged = set(before).difference(self._passes.dataset.options.keep)
+        for name in judged.intersection(outcome.kept):
             self.verdicts[name]["reason"] = outcome.kept[name]
-        for name in outcome.dropped.keys() - forced:
-            self.verdicts[name].update(outcome.dropped[name]._asdict(), kept=False, dropped_by=step.name)
+        for name in judged.intersection(outcome.dropped):
+            drop = outcome.dropped[name]
+            drop = drop if isinstance(drop, Drop) else Drop(str(drop))
+            self.verdicts[name].update(drop._asdict(), kept=False, dropped_by=step.name)
         if outcome.scores is not None:
-            for column, values in outcome.scores.to_dict().items():  # a later step's value is the one that it quotes
+            scores = outcome.scores.drop(columns=[*VERDICT, *PROFILE], errors="ignore")  # the table has those anyway
+            for column, values in scores.to_dict().items():  # a later step's value is the one that it quotes
                 self.scores.setdefault(column, {}).update(values)
         repeats = sum(entry["step"] == step.name for entry in self.funnel)
         label = f"{step.name} {repeats + 1}" if repeats else step.name
@@ -77,7 +85,7 @@ class _Verdicts:
         self.funnel.append(
             {
                 "step": step.name,
-                "before": before,
+                "before": len(before),
                 "after": len(self.in_play),
                 "n_rows": outcome.n_rows or n_rows,
             }
@@ -137,6 +145,7 @@ def run_recipe(dataset: Dataset, recipe: Recipe) -> Selection:
     data = describe(dataset, verdicts.in_play)
     for step in recipe.steps:
         step.check(data)
+        check_requests(data, step.requests(data))
     for before, step in plan(recipe.steps, data):
         names = verdicts.in_play
         if not names:
@@ -144,7 +153,9 @@ def run_recipe(dataset: Dataset, recipe: Recipe) -> Selection:
             continue
         for each in before:
             passes.make(each, names)
-        answers = passes.answers(step.requests(describe(passes.dataset, names)), names)
+        requests = step.requests(describe(passes.dataset, names))
+        passes.make_up(requests, names)
+        answers = passes.answers(requests, names)
         outcome = step.decide(answers)
         require(isinstance(outcome, Outcome), f"{step.name}.decide gave {outcome!r}; return a ds.Outcome.")
         passes.add_columns(outcome.added)

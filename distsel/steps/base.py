@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -43,6 +43,7 @@ class Outcome:
     Attributes
     ----------
     dropped : dict of str to Drop
+        A reason alone will do in place of a `Drop`.
     kept : dict of str to str
         Why a column stays, where the step has something to say.
     scores : DataFrame, optional
@@ -57,7 +58,7 @@ class Outcome:
     ['fax']
     """
 
-    dropped: dict[str, Drop] = field(default_factory=dict)
+    dropped: Mapping[str, Drop | str] = field(default_factory=dict)
     kept: dict[str, str] = field(default_factory=dict)
     scores: pd.DataFrame | None = None
     details: pd.DataFrame | None = None

@@ -39,6 +39,8 @@ class Statistics:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "names", as_names(self.names))
+        if self.columns is not None:
+            object.__setattr__(self, "columns", as_names(self.columns))
 
 
 @dataclass(frozen=True)

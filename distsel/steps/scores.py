@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ..errors import require
+from ..errors import require, unknown
 from ..options import as_names
 from ..stats.metrics.registry import metric_named, metrics
 from ..stats.metrics.tails import corrected
@@ -25,6 +25,14 @@ def check_metric(data: Description, name: str) -> None:
         f"The metric {name!r} needs a target with {' or '.join(suited)}, but {target.name!r} has {target.kind} "
         f"({target.task}); choose from {fitting}, or set task.",
     )
+
+
+def check_requests(data: Description, requests: Sequence[Request]) -> None:
+    for request in (each for each in requests if isinstance(each, Statistics) and each.columns != ()):
+        for name in metrics().keys() & request.names:
+            check_metric(data, name)
+        for name in set(request.columns or ()).difference(data.fields):
+            raise unknown("column (in Statistics)", name, data.fields)
 
 
 def scores(answers: Answers, names: Sequence[str]) -> pd.DataFrame:

@@ -73,3 +73,11 @@ def test_splits_that_are_not_folds_are_refused(frame, cv, message):
 def test_files_take_no_splitter(frame, write_parquet):
     with pytest.raises(ds.DistselError, match="needs a frame in memory"):
         ds.score(write_parquet(frame), "y", "mse", cv=ms.KFold())
+
+
+def test_the_groups_and_the_target_can_be_in_the_index(frame):
+    tables = [
+        ds.score(data, "Y", "mse", cv=ms.StratifiedGroupKFold(3), groups="shop")
+        for data in (frame, frame.set_index(["shop", "y"]))
+    ]
+    pd.testing.assert_frame_equal(*tables)

@@ -8,11 +8,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import BaseEstimator
 
 import distsel as ds
 from distsel.data.sources.parquet import ParquetPiece
 
 DAY = 24 * 3600
+
+
+class EitherTask(BaseEstimator):
+    """Least squares that says nothing of whether the target holds classes."""
+
+    def fit(self, X, y):
+        self.coef_ = np.linalg.lstsq(X, y)[0]
+        return self
 
 
 def write_day(folder, day, rows=1500, **changes):
@@ -148,6 +157,45 @@ def test_a_forced_rescan_says_why(lake, tmp_path, decoded, caplog, target, chang
     assert len(decoded) == 13
     assert f"12 cached files were read again, because {cause}" in caplog.text
     assert_same(cached, select(lake, target))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "options"),
+    [
+        ({}, {"shop": lambda frame: frame["shop"].astype(float)}, {"groups": "shop"}),
+        (
+            {"rate": lambda frame: np.float32(0.1) * (frame["c"] > 0).astype("float32")},
+            {"rate": 0.05},
+            {"where": [("rate", "<=", 0.1)]},
+        ),
+        (
+            {"y": lambda frame: frame["y"] * 1},
+            {"y": lambda frame: frame["y"] * 2},
+            {"recipe": [ds.FromModel(EitherTask(), 0)], "max_rows": 500},
+        ),
+    ],
+    ids=["the type of groups", "the type in where", "the task"],
+)
+def test_a_new_file_that_changes_what_the_old_ones_mean_gives_a_fresh_result(tmp_path, before, after, options):
+    for day in range(1, 5):
+        write_day(tmp_path / "lake", day, **before)
+    select(tmp_path / "lake", cache=tmp_path / "cache", **options)
+    write_day(tmp_path / "lake", 5, **after)
+    assert_same(select(tmp_path / "lake", cache=tmp_path / "cache", **options), select(tmp_path / "lake", **options))
+
+
+@pytest.mark.parametrize("options", [{"where": [("c", ">", 1)], "exact_rows": 5000}, {}], ids=["whole", "crowded"])
+def test_a_copy_is_found_however_each_column_is_read(tmp_path, options):
+    def crowded(frame):
+        return np.where(
+            frame.index % 2, 10**15 + frame.index * 7 + len(frame), np.round(np.exp(9 * frame["a"]))
+        ).astype(int)
+
+    for day in range(1, 5):
+        write_day(tmp_path / "lake", day, 4000, count=crowded, same=lambda frame: frame["count"].astype(float))
+    recipe = [ds.DropDuplicates(), ds.DropIdentifiers()]
+    cached = select(tmp_path / "lake", recipe=recipe, cache=tmp_path / "cache", **options)
+    assert cached.table.loc["same", "replaced_by"] == "count"
 
 
 @pytest.mark.parametrize(

@@ -212,3 +212,24 @@ def test_the_command_line_and_job_files_take_weights(linear, tmp_path):
         result = ds.load(tmp_path / folder)
         assert result.facts["options"]["weights"] == "w"
         pd.testing.assert_series_equal(result.table["mse"], expected)
+
+
+@pytest.mark.parametrize("estimator", [None, LinearRegression()])
+def test_validation_weights_need_not_share_the_datas_divisor(linear, estimator):
+    train, test = linear[:200].assign(w=[5, 10] * 100), linear[200:]
+    table = ds.score(train, "y", "mse", estimator=estimator, weights="w", validation=test)
+    predicted = LinearRegression().fit(train[["a"]], train["y"], train["w"]).predict(test[["a"]])
+    assert table.loc["a", "mse"] == pytest.approx(
+        metrics.mean_squared_error(test["y"], predicted, sample_weight=test["w"])
+    )
+    if estimator:
+        assert table.loc["a", "model_score"] == pytest.approx(
+            metrics.r2_score(test["y"], predicted, sample_weight=test["w"])
+        )
+
+
+@both_paths
+def test_the_heaviest_of_many_levels_get_columns_of_their_own(source, exact_rows):
+    frame = pd.DataFrame({"shop": [f"s{number}" for number in range(3000)], "w": np.arange(1, 3001)})
+    selected = ds.select(source(frame), recipe=[ds.OneHot()], weights="w", exact_rows=exact_rows).selected
+    assert set(selected) == {"shop_other", *(f"shop_s{number}" for number in range(2900, 3000))}
