@@ -363,15 +363,7 @@ def test_local_workers_stay_on_loopback_and_leave_nothing(data, local, tmp_path)
     assert changed == files == []
 
 
-@pytest.fixture
-def interruptible():
-    """A shell starts background jobs with SIGINT ignored, and their children would inherit that."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
-def test_ctrl_c_ends_local_workers(interruptible, data, tmp_path):
+def test_ctrl_c_ends_local_workers(data, tmp_path):
     with command(data, "--target", "y", "--workers", 2, TMPDIR=str(tmp_path)) as job:
         assert any(json.loads(line).get("stage") == "Reading columns" for line in job.stderr)
         children = psutil.Process(job.pid).children(recursive=True)
