@@ -10,25 +10,33 @@ from .column import Column, order_keys
 from .histogram import Histogram
 from .jit import kernel, order_key, values_of
 from .memory import blank
+from .serialising import Serialisable
 
+STRETCH = 512
 GRID_CELLS = 8  # between the first and the last decile
 ATOM = 0.1  # the share of the rows from which one value has a bin to itself
 
 
 @kernel
 def _look_up(values: np.ndarray, valid: np.ndarray, edges: np.ndarray, codes: np.ndarray, out: np.ndarray) -> None:
-    """A bisection without branches, which classes in random order would mispredict."""
-    for i in range(len(values)):
-        key, first, size = order_key(values[i]), 0, len(edges)
+    """A bisection of many values in step, so that there is no branch to mispredict and no load waits for another."""
+    keys, firsts = np.empty(STRETCH, np.int64), np.empty(STRETCH, np.uint64)
+    for start in range(0, len(values), STRETCH):
+        some, present, coded = values[start : start + STRETCH], valid[start:], out[start:]
+        for i in range(len(some)):
+            keys[i], firsts[i] = order_key(some[i]), 0
+        size = len(edges)
         while size > 1:
-            half = size >> 1
-            first += half * (edges[first + half] <= key)
-            size -= half
-        out[i] = codes[(first + 1) * valid[i]]
+            half = np.uint64(size >> 1)
+            for i in range(len(some)):
+                firsts[i] += half * np.uint64(edges[firsts[i] + half] <= keys[i])
+            size -= size >> 1
+        for i in range(len(some)):
+            coded[i] = codes[(firsts[i] + np.uint64(1)) * np.uint64(present[i])]
 
 
 @dataclass(frozen=True)
-class Coding:
+class Coding(Serialisable):
     edges: np.ndarray  # the order key at which each code starts
     codes: np.ndarray  # the code for missing values, then one for each edge
 
@@ -44,10 +52,10 @@ class Coding:
     def of_keys(self, keys: np.ndarray) -> np.ndarray:
         return self.codes[np.searchsorted(self.edges, keys, side="right")]
 
-    def __call__(self, column: Column) -> np.ndarray:
+    def __call__(self, column: Column, dtype: type = np.uint16) -> np.ndarray:
         out = blank(len(column), np.uint16)
         _look_up(column.values, column.valid, self.edges, self.codes, out)
-        return out
+        return out.astype(dtype, copy=False)
 
 
 def _grid(low: float, high: float) -> np.ndarray:
