@@ -105,6 +105,14 @@ def gaps(rng: np.random.Generator, n: int) -> Table:
     return _table(rng, np.where(absent, np.nan, x), y)
 
 
+def faint(rng: np.random.Generator, n: int) -> Table:
+    """Sensors that each reflect a few of 30 hidden causes, and one row in 16 a failure."""
+    causes = rng.normal(size=(n, 30))
+    loadings = 0.5 * rng.normal(size=(30, 590)) * (rng.random((30, 590)) < 0.1)
+    latent = 0.45 * causes[:, :12].sum(axis=1) + rng.logistic(size=n)
+    return _table(rng, causes @ loadings + rng.normal(size=(n, 590)), (latent > np.quantile(latent, 0.936)).astype(int))
+
+
 def noise(rng: np.random.Generator, n: int) -> Table:
     return _table(rng, rng.normal(size=(n, 40)), rng.integers(2, size=n))
 
@@ -124,6 +132,7 @@ CASES = {
     "short": Case(short, 10, 300, mostly_noise=True),
     "levels": Case(levels, 5, 6000, mostly_noise=True),
     "gaps": Case(gaps, 5, 2000, regression=True, mostly_noise=True),
+    "faint": Case(faint, 20, 1100),
     "noise": Case(noise, 5, 1000, mostly_noise=True),
 }
 TIMED = {"short": CASES["short"], "wide interactions": Case(functools.partial(interactions, width=200), 6, 2000)}

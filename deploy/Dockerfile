@@ -14,11 +14,7 @@ RUN python -m venv /opt/distsel \
     && /opt/distsel/bin/pip install --no-build-isolation ".[s3]"
 
 FROM base
-# LightGBM links to OpenMP, which its wheel does not carry.
-RUN apt-get update \
-    && apt-get install -y --no-install-recommends libgomp1 \
-    && rm -rf /var/lib/apt/lists/* \
-    && useradd --uid 10001 --no-create-home --home-dir /tmp distsel
+RUN useradd --uid 10001 --no-create-home --home-dir /tmp distsel
 COPY --from=build /opt/distsel /opt/distsel
 
 # Only /tmp need be writable, whichever user runs the container. numba's code is for one kind of

@@ -45,6 +45,10 @@ def _open(
     data: Any, options: Options, steps: Sequence[Step] = (), estimator: Any = None
 ) -> AbstractContextManager[Dataset]:
     """With a task that suits the steps and the estimator."""
+    require(
+        options.task != "ranking" or any(isinstance(step, BoostedTrees) for step in steps),
+        "Only select with the recipe 'auto', or with BoostedTrees, ranks within groups; use that, or leave task out.",
+    )
     return open_dataset(data, with_implied_task(options, steps, estimator))
 
 
@@ -63,8 +67,8 @@ def select(
     """Choose columns, and give every candidate a verdict with a reason.
 
     Both built-in recipes score every row in one pass, exactly up to `exact_rows`, and treat being missing as
-    information. "screen" then reads each column at most once more; "auto" draws a sample of `max_rows`, on which
-    boosted trees choose.
+    information. "screen" then reads each column at most once more; "auto" reads it once for a sample, on which it
+    fits boosted trees, and up to twice more, to test every column against them on every row.
 
     Parameters
     ----------
@@ -268,7 +272,6 @@ def permutation_importance(
     target: str,
     *,
     n_repeats: int = 5,
-    feature_groups: Mapping[str, Sequence[str]] | None = None,
     **options: Unpack[Keywords],
 ) -> pd.DataFrame:
     """What the score loses when each column is shuffled, on a sample of `max_rows` that one pass draws.
@@ -283,9 +286,7 @@ def permutation_importance(
     target : str
         The column to predict.
     n_repeats : int, default 5
-        How often each column is shuffled.
-    feature_groups : dict of str to list of str, optional
-        Columns to shuffle together, by a name for each group.
+        How often each column is shuffled. Those in one of `feature_groups` are shuffled together.
 
     Returns
     -------
@@ -302,7 +303,7 @@ def permutation_importance(
     'debt'
     """
     with _open(data, Options.of(target=target, **options), estimator=model) as dataset:
-        return comparing.permutation_importance(dataset, model, n_repeats, feature_groups or {})
+        return comparing.permutation_importance(dataset, model, n_repeats)
 
 
 @spelt_out

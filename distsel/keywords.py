@@ -23,10 +23,12 @@ class Keywords(TypedDict, total=False):
     columns: Names | None
     exclude: Names | None
     keep: Names | None
+    feature_groups: Mapping[str, Names] | None
     where: Sequence[Any] | None
     missing: Iterable[Any] | Mapping[str, Any] | float | None
     categorical: Names | None
-    task: Literal["classification", "regression"] | None
+    task: Literal["classification", "regression", "ranking"] | None
+    loss: Literal["log", "squared", "huber", "poisson", "tweedie"] | None
     positive: Any
     scoring: str | Callable[..., float] | None
     weights: str | None

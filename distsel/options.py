@@ -10,11 +10,12 @@ from typing import Any
 
 from .errors import require, unknown
 
-TASKS = ("classification", "regression")
+TASKS = ("classification", "regression", "ranking")
+LOSSES = ("log", "squared", "huber", "poisson", "tweedie")
 MOST_FOLDS = 100
 RECORDED = (
     *("columns", "exclude", "keep", "where", "missing", "categorical", "scoring", "weights"),
-    *("cv", "groups", "time", "random_state", "max_rows", "exact_rows", "csv"),
+    *("cv", "groups", "time", "random_state", "max_rows", "exact_rows", "csv", "loss", "feature_groups"),
 )
 
 
@@ -47,10 +48,14 @@ class Options:
     columns: Sequence[str] | None = _keyword("The candidates; by default every other column.")
     exclude: Sequence[str] = _keyword("Columns to ignore.", ())
     keep: Sequence[str] = _keyword("Columns that no step may drop. They count toward k.", ())
+    feature_groups: Any = _keyword("Named sets of columns that stay or go whole, and count as one toward k.")
     where: Sequence[Any] | None = _keyword("The rows to use, such as 'day >= 2026-10-01'.")
     missing: Sequence[Any] | Mapping[str, Any] = _keyword("Values that stand for missing: -999, or income=-999.", ())
     categorical: Sequence[str] = _keyword("Numeric columns to treat as categories.", ())
-    task: str | None = _keyword("classification or regression; by default decided by the target's values.")
+    task: str | None = _keyword(
+        "classification, regression, or ranking within groups; by default decided by the target."
+    )
+    loss: str | None = _keyword("What auto minimises; by default decided by the target's shape.")
     positive: Any = _keyword("The positive class; by default the rarer one.")
     scoring: Any = _keyword("A scikit-learn scorer for models; by default AUC or R².")
     weights: str | None = _keyword("A column of weights: a row of weight 2 counts twice, and one of 0 not at all.")
@@ -59,7 +64,7 @@ class Options:
     time: str | None = _keyword("A column of times: train on the past only.")
     validation: Any = _keyword("A second dataset to score on, in place of folds.")
     random_state: int = _keyword("The seed of folds, samples and models.", 0)
-    max_rows: int = _keyword("The most rows that a fitted estimator sees.", 100_000)
+    max_rows: int = _keyword("The most rows that an estimator, or auto's trees, are fitted on.", 100_000)
     exact_rows: int = _keyword("Up to this many rows rank statistics are exact; past it they come from bins.", 10**7)
     client: Any = _keyword("An existing Dask client, or a scheduler's address.")
     timeout: float = _keyword("Seconds to wait for a scheduler, and for its first worker.", 30)
@@ -82,7 +87,17 @@ class Options:
                 isinstance(value, str | int | None), f"{name} must be a column's name, not a {type(value).__name__}."
             )
             object.__setattr__(self, name, None if value is None else str(value))
-        require(self.task in (None, *TASKS), f"task must be 'classification' or 'regression', not {self.task!r}.")
+        groups = {} if self.feature_groups is None else self.feature_groups
+        require(isinstance(groups, Mapping), "feature_groups must be a dict from a name to a list of columns.")
+        object.__setattr__(self, "feature_groups", {str(label): as_names(own) for label, own in groups.items()})
+        for label, own in self.feature_groups.items():
+            require(own, f"{label!r} in feature_groups has no columns; give it some, or leave it out.")
+        for name, choices in (("task", TASKS), ("loss", LOSSES)):
+            value = getattr(self, name)
+            require(value in (None, *choices), f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+        if self.task == "ranking":
+            require(self.groups, "task='ranking' needs the column of queries; name it in groups= (--groups).")
+            require(self.scoring in (None, "ndcg"), "task='ranking' is scored by NDCG; leave scoring out.")
         require(
             self.fold_column is not None or self.has_splitter or (is_count(self.cv, 2) and self.cv <= MOST_FOLDS),
             f"cv must be from 2 to {MOST_FOLDS} folds, the name of a fold column or a splitter, not {self.cv!r}.",
@@ -135,6 +150,11 @@ class Options:
             "weights": self.weights,
         }
         return {role: name for role, name in named.items() if name is not None}
+
+    @property
+    def group_of(self) -> dict[str, str]:
+        """For each column that is in one of `feature_groups`, that group's name."""
+        return {name: label for label, members in self.feature_groups.items() for name in members}
 
     @property
     def key_columns(self) -> list[str]:

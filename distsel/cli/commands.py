@@ -190,14 +190,23 @@ def score(data: tuple[str, ...], metrics: tuple[str, ...], form: str, **keywords
 @click.argument("result")
 @data_argument
 @click.option("--out", metavar="DIR", required=True, help="The folder for the Parquet files.")
+@click.option("--k", type=int, help="Write the best so many of the ranking, in place of the selected columns.")
 @click.option("--passthrough", metavar="A,B", multiple=True, help="More columns to write, such as a key.")
 @click.option("--overwrite", is_flag=True, help="Replace the files that an earlier apply wrote there.")
 @shared_flags
 def apply(
-    result: str, data: tuple[str, ...], out: str, passthrough: tuple[str, ...], overwrite: bool, **keywords: Any
+    result: str,
+    data: tuple[str, ...],
+    out: str,
+    k: int | None,
+    passthrough: tuple[str, ...],
+    overwrite: bool,
+    **keywords: Any,
 ) -> None:
     """Write the selected and derived columns of DATA, and the target, as Parquet."""
     selection = ds.load(result, keywords["storage_options"])
+    if k is not None:
+        selection = selection.top(k)
     n_rows, names = ds.apply(
         selection, data, out, passthrough=names_in(passthrough), overwrite=overwrite, **with_defaults(keywords)
     )

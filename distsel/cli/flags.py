@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from ..errors import require
-from ..options import TASKS, Options
+from ..options import LOSSES, TASKS, Options
 from .conditions import conditions_in
 
 
@@ -45,16 +45,26 @@ def _settings(texts: Sequence[str]) -> dict[str, Any]:
     return {key: {"true": True, "false": False}.get(value.lower(), value) for key, _, value in pairs}
 
 
+def _groups(texts: Sequence[str]) -> dict[str, list[str]]:
+    require(all("=" in text for text in texts), "Give --feature-groups as NAME=A,B, once for each group.")
+    groups: dict[str, list[str]] = {}
+    for label, _, names in (text.partition("=") for text in texts):
+        groups.setdefault(label, []).extend(names_in([names]))
+    return groups
+
+
 # How a keyword is typed: its placeholder, and the reader of a flag that can be repeated. Others take one value.
 REPEATED: dict[str, tuple[str, Callable[[Sequence[str]], Any]]] = {
     **dict.fromkeys(["columns", "exclude", "keep", "categorical"], ("A,B", names_in)),
     **dict.fromkeys(["storage_options", "csv"], ("KEY=VALUE", _settings)),
     "where": ("CONDITION", conditions_in),
     "missing": ("VALUE", _missing),
+    "feature_groups": ("NAME=A,B", _groups),
 }
 TYPES = dict.fromkeys(["random_state", "max_rows", "exact_rows", "workers"], click.INT) | {
     "timeout": click.FLOAT,
     "task": click.Choice(TASKS),
+    "loss": click.Choice(LOSSES),
     "cv": lambda text: int(text) if text.isdecimal() else text,
 }
 NOT_FLAGS = ("client", "progress")

@@ -63,9 +63,8 @@ def catalog_of(source: Source, validation: Source | None, candidates: list[str],
     where = Where.parse(options.where)
     fields = dict(source.fields)
     if validation:
-        fields = _with_validation(
-            source, validation, list({*candidates, *where.columns, *filter(None, [options.target, options.weights])})
-        )
+        roles = [options.target, options.weights, options.groups if options.task == "ranking" else None]
+        fields = _with_validation(source, validation, list({*candidates, *where.columns, *filter(None, roles)}))
     for name in [*options.roles.values(), *where.columns]:
         if fields[name].kind == "unsupported":
             fields[name] = as_levels(fields[name])

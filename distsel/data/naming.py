@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Any
 
-from ..errors import few, require, unknown
+from ..errors import UnknownNameError, few, require, unknown
 from ..options import Options
 from .filter import Where
 
@@ -31,14 +33,29 @@ def match(typed: str, names: Collection[str], what: str = "column") -> str:
     return close[0]
 
 
+def _expanded(typed: Sequence[str], names: Collection[str], roles: Collection[str]) -> list[str]:
+    """A name that matches no column is tried as a shell pattern, which passes over the target and the other roles."""
+    found = []
+    for each in typed:
+        try:
+            found.append(match(each, names))
+        except UnknownNameError:
+            if not (matches := [name for name in names if fnmatchcase(name, each)]):
+                raise
+            found += [name for name in matches if name not in roles]
+    return found
+
+
 def resolved(options: Options, names: Collection[str]) -> Options:
     """The options, with every column named as the data names it."""
     known = dict.fromkeys(names)
     typed = {role: name for role, name in options.roles.items() if getattr(options, role) == name}  # not a splitter's
-    changes: dict[str, object] = {role: match(name, known, f"{role} column") for role, name in typed.items()}
+    changes: dict[str, Any] = {role: match(name, known, f"{role} column") for role, name in typed.items()}
+    roles = {*options.roles.values(), *changes.values()}
+    changes["feature_groups"] = {label: _expanded(own, known, roles) for label, own in options.feature_groups.items()}
     for keyword in ("columns", "exclude", "keep", "categorical"):
         if listed := getattr(options, keyword):
-            changes[keyword] = [match(name, known) for name in listed]
+            changes[keyword] = _expanded(listed, known, roles)
     if isinstance(options.missing, Mapping):
         changes["missing"] = {
             match(str(name), known, "column (in missing)"): codes for name, codes in options.missing.items()
@@ -48,7 +65,7 @@ def resolved(options: Options, names: Collection[str]) -> Options:
             [(match(each.column, known, "where column"), each.operator, each.value) for each in alternative]
             for alternative in Where.parse(options.where).alternatives
         ]
-    return replace(options, **changes)  # type: ignore[arg-type]
+    return replace(options, **changes)
 
 
 def columns_to_read(options: Options, names: Collection[str]) -> list[str]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, ClassVar
 
@@ -14,13 +15,16 @@ from ..options import Options
 from ..stats.coding import Coding, grid_edges
 from ..stats.column import Column
 from ..stats.histogram import Histogram
+from ..stats.jit import values_of
 from ..stats.metrics.base import TargetKind
+from ..stats.metrics.suspects import sentinels_among
 from ..stats.moments import Moments
 from .convert import value_names
 from .schema import Field
 
 MOST_CLASSES = 1000
 TARGET_BINS = 10
+QUANTILES = 2000
 FEW_WHOLE_VALUES = 20  # up to this many, a number may as well be the codes of classes
 FEWEST_TO_SCORE = 10  # rows of a class; with fewer, the AUC of noise has a standard deviation of 0.1 or more
 DWARFED = 20  # times smaller than the largest class, so that a small table keeps all of its classes
@@ -58,6 +62,9 @@ class Target:
     n_missing: int
     origin: float = 0.0  # from which it is measured as a number, so that an offset costs no precision
     classes: tuple[Any, ...] = ()  # by label
+    lowest: float = 0.0  # of a number
+    wild: float = math.nan  # a number's one value that holds nearly all its variance
+    sentinels: tuple[float, ...] = ()  # values that look like codes for missing
 
     @property
     def n_labels(self) -> int:
@@ -147,6 +154,13 @@ class Continuous(Target):
 
     def for_models(self, drawn: np.ndarray) -> np.ndarray:
         return drawn
+
+
+@dataclass(frozen=True)
+class Ranking(Continuous):
+    """A relevance, of which only the order within each group counts."""
+
+    task = "ranking"
 
 
 @dataclass(frozen=True)
@@ -302,10 +316,41 @@ def _continuous(scan: TargetScan, values: list[Any], options: Options, row_weigh
     else:
         codes = scan.weights.quantile_codes(int(np.clip(np.cbrt(moments.weight / row_weight), 4, TARGET_BINS)))
     assumed = like_classes and options.task is None
-    return Continuous(scan.name, *_by_label(scan, edges, codes), scan.n_rows - moments.n, origin, assumed=assumed)
+    extremes = values_of(np.array([moments.low, moments.high]), scan.field.held_as).astype(float)
+    lowest, furthest = float(extremes[0]), float(extremes[np.abs(extremes - origin).argmax()])
+    is_wild = moments.n >= 100 and abs(furthest - origin) > np.sqrt(0.9 * moments.squares * moments.n / moments.weight)
+    require(
+        options.task != "ranking" or lowest >= 0,
+        f"task='ranking' needs a relevance of 0 or more, and {scan.name!r} has {lowest:g}; shift it.",
+    )
+    kind = Ranking if options.task == "ranking" else Continuous
+    labels = _by_label(scan, edges, codes)
+    return kind(
+        scan.name,
+        *labels,
+        scan.n_rows - moments.n,
+        origin,
+        lowest=lowest,
+        wild=furthest if is_wild else math.nan,
+        assumed=assumed,
+    )
+
+
+def _sentinels(scan: TargetScan) -> tuple[float, ...]:
+    """Evenly spaced quantiles stand in for a sample."""
+    if scan.field.kind != "numeric":
+        return ()
+    cumulative = np.cumsum(scan.rows.sizes)
+    bins = np.searchsorted(cumulative, np.linspace(1, cumulative[-1], min(int(cumulative[-1]), QUANTILES)))
+    keys = np.where(scan.rows.mixed, scan.rows.floors, scan.rows.bounds[:, 0])[bins]
+    return sentinels_among(values_of(keys, scan.field.held_as).astype(float), scan.moments, scan.field.held_as)
 
 
 def describe_target(scan: TargetScan, options: Options, row_weight: float) -> Target:
+    return replace(_of_its_kind(scan, options, row_weight), sentinels=_sentinels(scan))
+
+
+def _of_its_kind(scan: TargetScan, options: Options, row_weight: float) -> Target:
     name = scan.name
     require(scan.moments.n, f"The target {name!r} has no values; choose another column, or check where and missing.")
     values = value_names(scan.rows.bounds[:, 0], scan.field, scan.names)
@@ -314,7 +359,7 @@ def describe_target(scan: TargetScan, options: Options, row_weight: float) -> Ta
         f"The target {name!r} has only one class ({few(values)}), so there is nothing to predict; "
         "choose another column, or loosen where.",
     )
-    if _task(options.task, scan.field, scan.rows, values) == "regression":
+    if _task(options.task, scan.field, scan.rows, values) != "classification":
         return _continuous(scan, values, options, row_weight)
     classes = _classes(scan, values, options.positive)
     codes = np.array([classes.index(each) for each in values])

@@ -12,7 +12,6 @@ from dask.delayed import Delayed
 
 from ..errors import require
 from ..models.sample import Form, Inputs, Sample, SampleSize
-from ..models.scoring import Scorer
 from ..stats.metrics.descriptive import NAMED_LEVELS
 from .dataset import Dataset
 from .executor.graph import fitting, shared, task
@@ -22,12 +21,13 @@ from .sample import drawn
 
 if TYPE_CHECKING:
     from ..models.estimators import Learner, Trial
-    from .eliminations import Eliminations
+
+CELL_BYTES = 32  # as drawn, as numbers, and as copied for a fit
 
 
-def check_sample(runner: Runner, n_rows: int, n_columns: int, cell_bytes: int = SampleSize.cell_bytes) -> None:
+def check_sample(runner: Runner, n_rows: int, n_columns: int) -> None:
     what = f"A sample of {n_rows:,} rows and {n_columns:,} columns"
-    runner.require_room(n_rows * n_columns * cell_bytes, what, "lower max_rows or drop columns first")
+    runner.require_room(n_rows * n_columns * CELL_BYTES, what, "lower max_rows or drop columns first")
 
 
 def _usable_splits(sample: Sample) -> list[int]:
@@ -137,15 +137,9 @@ class SampledModels:
         done = self.runner.run("Shuffling columns", outputs)
         return np.hstack([np.vstack(done[at : at + len(batches)]) for at in range(0, len(done), len(batches))])
 
-    def eliminations(self, scorer: Scorer, names: Sequence[str]) -> Eliminations:
-        from .eliminations import Eliminations  # scikit-learn takes a second to import
-
-        return Eliminations(self._dataset, self.sample, self.n_rows, list(names), scorer)
-
 
 def sampled_models(dataset: Dataset, names: Sequence[str], size: SampleSize) -> SampledModels:
     assert dataset.context.target
-    size = size.for_columns(len(names))
     n_rows = min(size.n_rows, int(dataset.context.target.counts.sum()))
-    check_sample(dataset.runner, n_rows, len(names), size.cell_bytes)
+    check_sample(dataset.runner, n_rows, len(names))
     return SampledModels(dataset, drawn(dataset, names, size), names, n_rows)

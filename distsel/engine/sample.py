@@ -19,7 +19,8 @@ from ..data.convert import to_column
 from ..data.reading import Catalog
 from ..data.schema import Field
 from ..models.sample import Sample, SampleSize
-from ..stats.sampling import apportion
+from ..stats.rows import Rows
+from ..stats.sampling import apportion, stratum_quotas
 from ..stats.serialising import Serialisable
 from ..stats.states.base import Context
 from .dataset import Dataset, Read
@@ -49,16 +50,6 @@ class Draw(Serialisable):
         return Draw(features.filter(kept), *(array[kept] for array in arrays))
 
 
-def _quotas(strata: np.ndarray, size: int, floor: int) -> np.ndarray:
-    """Rows to draw from each stratum: in proportion, but at least `floor` of a rare one."""
-    if strata.sum() <= size:
-        return strata.copy()
-    rare = np.minimum(strata, floor)
-    lifted = rare > strata * size // strata.sum()
-    others = strata * ((size - rare[lifted].sum()) / max(strata[~lifted].sum(), 1))
-    return np.where(lifted, rare, np.minimum(others, strata)).astype(np.int64)
-
-
 def _with_gaps(array: pa.ChunkedArray, name: str, catalog: Catalog) -> pa.Array:
     field = catalog.fields[name]
     plain = array.cast(field.type).combine_chunks()
@@ -68,19 +59,23 @@ def _with_gaps(array: pa.ChunkedArray, name: str, catalog: Catalog) -> pa.Array:
     return plain if column.n_valid == len(plain) - plain.null_count else pc.if_else(pa.array(column.valid), plain, None)
 
 
+def in_quota(block: Block, rows: Rows, stratum: np.ndarray, quotas: Quotas) -> np.ndarray:
+    """The positions of those of the block's rows whose turn comes within their file's quota."""
+    by_span = np.array([quotas[span.file.fragment.name] for span in block.spans])
+    span_stops = block.start + np.cumsum([span.n_rows for span in block.spans])
+    span = np.searchsorted(span_stops - rows.start, np.arange(len(rows)), side="right")
+    return np.flatnonzero(rows.turn < by_span[span, stratum])
+
+
 def draw(context: RowContext, blocks: Sequence[Block], names: Sequence[str], quotas: Quotas) -> list[Draw]:
-    """The rows of these blocks whose turn comes within their file's quota."""
     target, reader, draws = context.target, context.reader(), []
     assert target
     for block in blocks:
         at_once = columns_at_once(context, block.n_rows, [block])
-        by_span = np.array([quotas[span.file.fragment.name] for span in block.spans])
-        span_stops = block.start + np.cumsum([span.n_rows for span in block.spans])
         for batch, rows in context.walk(reader, block, names, at_once, NEEDS):
-            assert rows.turn is not None
             stratum = target.stratum(rows.label)
-            span = np.searchsorted(span_stops - rows.start, np.arange(len(rows)), side="right")
-            chosen = np.flatnonzero(rows.turn < by_span[span, stratum])
+            chosen = in_quota(block, rows, stratum, quotas)
+            assert rows.turn is not None
             if not len(chosen):
                 continue
             batch = batch if len(chosen) == batch.n_rows else batch.only(chosen)
@@ -173,21 +168,21 @@ def _assemble(*parts: list[Draw], context: RowContext, factors: Sequence[np.ndar
     return Sample(pd.DataFrame(columns, copy=False), y, fold, context.folds.splits, weight)
 
 
-def _files_of(blocks: Sequence[Block]) -> dict[str, FileRows]:
+def files_of(blocks: Sequence[Block]) -> dict[str, FileRows]:
     return {span.file.fragment.name: span.file for block in blocks for span in block.spans}
 
 
-def _plan(dataset: Dataset, blocks: Sequence[Block], size: SampleSize) -> tuple[Quotas, np.ndarray | None]:
+def plan_quotas(dataset: Dataset, blocks: Sequence[Block], size: SampleSize) -> tuple[Quotas, np.ndarray | None]:
     """Each file's quotas and, if rare classes are lifted, the factors that undo it."""
     target = dataset.context.target
     assert target
-    files = _files_of(blocks)
+    files = files_of(blocks)
     by_file = np.array([file.strata for file in files.values()])
     strata = by_file.sum(axis=0)[:-1]
     strata[list(target.unscored)] = 0
-    counts = _quotas(strata, size.n_rows, size.floor(target.n_labels))
+    counts = stratum_quotas(strata, size.n_rows, size.floor(target.n_labels))
     quotas = dict(zip(files, apportion(by_file, np.append(counts, 0))))
-    if not size.lifts or np.array_equal(counts, _quotas(strata, size.n_rows, 0)):
+    if not size.lifts or np.array_equal(counts, stratum_quotas(strata, size.n_rows, 0)):
         return quotas, None
     return quotas, (strata / strata.sum()) / (np.maximum(counts, 1) / counts.sum())
 
@@ -200,7 +195,9 @@ def sample_reads(dataset: Dataset, names: Sequence[str]) -> list[Read]:
 def drawn(dataset: Dataset, names: Sequence[str], size: SampleSize) -> Delayed:
     """A sample from the data, and as large a one from any validation dataset, held where the tasks run."""
     plans = {
-        blocks[0].held_out: _plan(dataset, blocks, size) for blocks in (dataset.blocks, dataset.held_out) if blocks
+        blocks[0].held_out: plan_quotas(dataset, blocks, size)
+        for blocks in (dataset.blocks, dataset.held_out)
+        if blocks
     }
     steps, parts, factors, tallies = [], [], [], []
     for read in sample_reads(dataset, names):
@@ -208,7 +205,7 @@ def drawn(dataset: Dataset, names: Sequence[str], size: SampleSize) -> Delayed:
         quotas, factor = plans[held_out]
         given: dict[str, Any] = {
             "names": names,
-            "quotas": {name: quotas[name] for name in _files_of(read.blocks)},
+            "quotas": {name: quotas[name] for name in files_of(read.blocks)},
         }
         if dataset.files is None or held_out:
             steps.append(dataset.task(partial(draw, **given), read, "samples"))

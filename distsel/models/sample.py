@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -19,7 +19,6 @@ from ..stats.weights import weighted_median
 Form = Literal["raw", "filled", "gappy", "unscaled"]
 
 FEWEST_TO_SCORE = 50
-FEWEST_ROWS_WHEN_WIDE = 10_000
 
 
 def weights_at(weight: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
@@ -37,18 +36,12 @@ class SampleSize:
     """Rare classes are lifted only where weights undo it: to enough rows for fitting, or just enough for scoring."""
 
     n_rows: int
-    lifts: Literal["fitting", "scoring", ""] = ""
-    cell_bytes: int = 32  # as drawn, as numbers, and as copied for a fit
-    most_cells: int | None = None  # so that a wider table gets fewer rows
-
-    def for_columns(self, n_columns: int) -> SampleSize:
-        if self.most_cells is None:
-            return self
-        affordable = max(FEWEST_ROWS_WHEN_WIDE, self.most_cells // max(n_columns, 1))
-        return replace(self, n_rows=min(self.n_rows, affordable))
+    lifts: Literal["evenly", "fitting", "scoring", ""] = ""
 
     def floor(self, n_classes: int) -> int:
         """The fewest rows to draw from a class that has them."""
+        if self.lifts == "evenly":
+            return max(self.n_rows // (2 * n_classes), 1)
         if self.lifts == "fitting":
             return max(self.n_rows // (5 * n_classes), 1)
         return min(FEWEST_TO_SCORE, self.n_rows // n_classes) if self.lifts else 1

@@ -33,6 +33,7 @@ def _open(stack: contextlib.ExitStack, selection: Record, data: Any, more: Seque
         weights=None,
         cache=None,
         exclude=(),
+        feature_groups=None,
         csv=options.csv or saved["csv"],
         categorical=options.categorical or [name for name in saved["categorical"] if name in needed],
         missing=options.missing

@@ -41,16 +41,14 @@ def _inputs_of(dataset: Dataset, model: Any) -> list[str]:
     return [name for name in dataset.options.columns or names if name in names]
 
 
-def permutation_importance(
-    dataset: Dataset, model: Any, n_repeats: int, feature_groups: Mapping[str, Any]
-) -> pd.DataFrame:
+def permutation_importance(dataset: Dataset, model: Any, n_repeats: int) -> pd.DataFrame:
     from ..models.estimators import is_fitted
 
     require(is_count(n_repeats), f"n_repeats must be a whole number of at least 1, not {n_repeats!r}.")
     names = supported(dataset, dataset.candidates)
     fitted = is_fitted(model)
     inputs = _inputs_of(dataset, model) if fitted else names
-    groups = _checked_sets(feature_groups, inputs, "feature_groups")
+    groups = _checked_sets(dataset.options.feature_groups, inputs, "feature_groups")
     shuffled: dict[str, Sequence[str]] = {}
     for name in (name for name in names if name in inputs):
         shuffled |= {label: members for label, members in groups.items() if name in members} or {name: (name,)}

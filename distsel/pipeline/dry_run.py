@@ -12,12 +12,12 @@ from ..data.blocks import column_bytes
 from ..data.filter import Where
 from ..data.folds import Folds
 from ..data.reading import CELL_BYTES
-from ..data.targets import TARGET_BINS, Binary, Continuous, Implied, Target
+from ..data.targets import TARGET_BINS, Binary, Continuous, Implied, Ranking, Target
 from ..engine import survey
 from ..engine.dataset import Dataset, Read
 from ..stats.coding import Coding
 from ..stats.rows import Splits
-from .passes import SURVEY, Passes, describe, label_of, supported
+from .passes import SURVEY, Passes, describe, supported
 from .planner import Pass, Scan, plan
 from .recipes import Recipe
 
@@ -30,7 +30,8 @@ def _assumed(dataset: Dataset, regression: bool) -> Dataset:
     n_labels = TARGET_BINS if regression else 2
     counts = np.full(n_labels, dataset.n_rows // n_labels)
     given = options.target, Coding(np.zeros(0), np.zeros(0)), counts, counts, 0
-    target: Target = Continuous(*given) if regression else Binary(*given, classes=(0, 1))
+    number = Ranking if options.task == "ranking" else Continuous
+    target: Target = number(*given) if regression else Binary(*given, classes=(0, 1))
     folds = Folds(Splits.folds(options.cv if isinstance(options.cv, int) else 5), "stratified")
     return survey.with_folds(survey.with_target(dataset, target), folds)
 
@@ -50,7 +51,7 @@ def _described(dataset: Dataset, recipe: Recipe) -> Dataset:
         return dataset
     field = dataset.context.catalog.fields[options.target]
     if field.kind != "numeric" or (options.task and options.task is not Implied.CLASSIFICATION):
-        return _assumed(dataset, options.task == "regression")
+        return _assumed(dataset, options.task in ("regression", "ranking"))
     as_classes, as_number = (_assumed(dataset, regression) for regression in (False, True))
     if list(map(type, _passes(as_classes, recipe))) != list(map(type, _passes(as_number, recipe))):
         return survey.survey(dataset)
@@ -84,7 +85,7 @@ def planned_passes(unsurveyed: Dataset, recipe: Recipe) -> pd.DataFrame:
     sources = [name for name in names if dataset.context.catalog.fields[name].kind != "numeric"] or names
     for at, each in enumerate(_passes(dataset, recipe)):
         # Derived columns are not known yet; their sources stand in for them.
-        rows.append((label_of(each, dataset), passes.reads(each, sources if at and isinstance(each, Scan) else names)))
+        rows += passes.reads(each, sources if at and isinstance(each, Scan) else names).items()
     index = pd.Index([label for label, _ in rows], name="pass")
     table = pd.DataFrame(
         [_figures(reads, dataset) for _, reads in rows], index, ["tasks", "file_opens", "bytes", "memory_per_task"]

@@ -30,5 +30,12 @@ def _needs_classes(step: Step) -> bool:
 def with_implied_task(options: Options, steps: Iterable[Step] = (), estimator: Any = None) -> Options:
     if options.task is not None:
         return options
-    implied = _is_classifier(estimator) or scores_classes(options.scoring) or any(map(_needs_classes, steps))
+    if options.loss not in (None, "log"):
+        return replace(options, task="regression")
+    implied = (
+        options.loss == "log"
+        or _is_classifier(estimator)
+        or scores_classes(options.scoring)
+        or any(map(_needs_classes, steps))
+    )
     return replace(options, task=Implied.CLASSIFICATION) if implied else options

@@ -9,16 +9,17 @@ from typing import Any
 import pandas as pd
 
 from ..data.derived import Derived
-from ..engine import close_pairs, gram, sample
+from ..engine import close_pairs, gram, sample, search
 from ..engine.dataset import Dataset, Read
 from ..engine.executor.progress import say
 from ..engine.fits import SampledModels, sampled_models
 from ..engine.statistics import ColumnStatistics, StatisticsPass
+from ..models.auto.request import Report
 from ..stats.close_pairs import Pairs
 from ..stats.linear.gram import Encoding, Gram
 from ..stats.metrics.registry import statistic_named
 from ..steps.answers import Answers, Description
-from ..steps.requests import ClosePairs, CoMoments, Fits, Request, Statistics
+from ..steps.requests import ClosePairs, CoMoments, Fits, Request, Search, Statistics
 from .planner import Pass, Scan, wanted_statistics
 
 SURVEY = "survey of the target and where"
@@ -68,13 +69,14 @@ class Passes:
         self.dataset = dataset
         self.made = [SURVEY] if dataset.surveyed else []
         self.warnings = list(dataset.warnings)
-        self._topics: set[str] = set()
+        self._suspects: set[str] = set()
         self._found: ColumnStatistics = {}
         self._table = pd.DataFrame()
         self.exact = True
         self._pairs: Pairs | None = None
         self._gram: tuple[pd.Index, Gram] | None = None
         self._models: SampledModels | None = None
+        self._search: Report | None = None
 
     def add_columns(self, derived: Mapping[str, Derived]) -> None:
         self.dataset = self.dataset.with_columns(derived)
@@ -94,8 +96,13 @@ class Passes:
         data = describe(self.dataset, names)
         return [request for step in scan.steps for request in step.requests(data)]
 
-    def reads(self, each: Pass, names: Sequence[str]) -> list[Read]:
-        """What `make` would decode."""
+    def reads(self, each: Pass, names: Sequence[str]) -> dict[str, list[Read]]:
+        """What `make` would decode, by the label of each reading."""
+        if isinstance(each, Search):
+            return search.search_reads(self.dataset, names)
+        return {label_of(each, self.dataset): self._reads(each, names)}
+
+    def _reads(self, each: Pass, names: Sequence[str]) -> list[Read]:
         if isinstance(each, Scan):
             return self.statistics_pass(self._requests(each, names), names).reads()
         if isinstance(each, ClosePairs):
@@ -107,6 +114,11 @@ class Passes:
         return sample.sample_reads(self.dataset, names)
 
     def make(self, each: Pass, names: Sequence[str]) -> None:
+        if isinstance(each, Search):
+            codings = {name: self.values_of(name)["coding"] for name in names}
+            self._search = search.run_search(self.dataset, each, names, codings)
+            self.made += self._search.passes
+            return
         self.made.append(label_of(each, self.dataset))
         if isinstance(each, Scan):
             self.scan(self._requests(each, names), names)
@@ -176,7 +188,8 @@ class Passes:
             co_moments,
             self._models if Fits in kinds else None,
             self.warnings,
-            self._topics,
+            self._suspects,
+            self._search if Search in kinds else None,
         )
 
     def report_rescans(self) -> None:

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from ..steps.answers import Description
 from ..steps.base import Step
-from ..steps.requests import ClosePairs, CoMoments, Fits, Request, Statistics
+from ..steps.requests import ClosePairs, CoMoments, Fits, Request, Search, Statistics
 
 # What the other passes must know of each column before they start.
 FOR_PAIRS = ("moments",)
 FOR_CO_MOMENTS = ("moments", "median", "levels")
+FOR_SEARCH = ("coding",)
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Scan:
     steps: Sequence[Step]
 
 
-Pass = Scan | ClosePairs | CoMoments | Fits
+Pass = Scan | ClosePairs | CoMoments | Fits | Search
 
 
 class Stage(NamedTuple):
@@ -39,6 +40,8 @@ def wanted_statistics(requests: Iterable[Request], data: Description) -> dict[st
             request = Statistics(FOR_PAIRS, data.numbers)
         elif isinstance(request, CoMoments):
             request = Statistics(FOR_CO_MOMENTS)
+        elif isinstance(request, Search):
+            request = Statistics(FOR_SEARCH)
         if isinstance(request, Statistics):
             for name in data.names if request.columns is None else request.columns:
                 wanted[name].update(request.names)
@@ -62,7 +65,7 @@ def plan(steps: Sequence[Step], data: Description) -> list[Stage]:
             passes.append(Scan(steps[at:]))
             held = set()
         for request in step.requests(data):
-            if isinstance(request, ClosePairs) and (derived or len(data.numbers) > 1):
+            if isinstance(request, Search) or (isinstance(request, ClosePairs) and (derived or len(data.numbers) > 1)):
                 passes.append(request)
             elif isinstance(request, CoMoments) and not any(isinstance(each, CoMoments) for each in held):
                 later = (each for own in _until_columns_are_added(steps[at:], data) for each in own.requests(data))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -63,7 +63,13 @@ class _Verdicts:
         judged = set(before).difference(self._passes.dataset.options.keep)
         for name in judged.intersection(outcome.kept):
             self.verdicts[name]["reason"] = outcome.kept[name]
-        for name in judged.intersection(outcome.dropped):
+        dropped = judged.intersection(outcome.dropped)
+        for label, members in self._passes.dataset.options.feature_groups.items():
+            if set(before).intersection(members) - dropped:
+                for name in dropped.intersection(members):
+                    self.verdicts[name]["reason"] = f"stays with its group {label}"
+                dropped.difference_update(members)
+        for name in dropped:
             drop = outcome.dropped[name]
             drop = drop if isinstance(drop, Drop) else Drop(str(drop))
             self.verdicts[name].update(drop._asdict(), kept=False, dropped_by=step.name)
@@ -139,10 +145,17 @@ def _facts(passes: Passes, recipe: Recipe, verdicts: _Verdicts) -> dict[str, Any
     }
 
 
+def _check_groups(groups: Mapping[str, Sequence[str]]) -> None:
+    counts = Counter(name for members in groups.values() for name in members)
+    shared = [name for name, count in counts.items() if count > 1]
+    require(not shared, f"Two of feature_groups hold {few(shared)}; put each column in one group.")
+
+
 def run_recipe(dataset: Dataset, recipe: Recipe) -> Selection:
     passes = Passes(dataset)
     verdicts = _Verdicts(passes)
     data = describe(dataset, verdicts.in_play)
+    _check_groups(dataset.options.feature_groups)
     for step in recipe.steps:
         step.check(data)
         check_requests(data, step.requests(data))

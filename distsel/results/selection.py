@@ -12,6 +12,7 @@ from ..options import as_names
 from . import storage
 from .encoding import table_from_json, table_to_json
 from .record import Record
+from .top import top
 from .transform import transform
 
 if TYPE_CHECKING:
@@ -59,6 +60,16 @@ class Selection(Record):
             More columns to keep, such as keys.
         """
         return transform(frame, as_names([*self.selected, *as_names(passthrough or ())]), self.derived, self.rules)
+
+    def top(self, k: int) -> Selection:
+        """The best `k` by the ranking that this result holds. Nothing is read, and a smaller set lies within a larger.
+
+        Parameters
+        ----------
+        k : int
+            Columns in `keep` count toward it, and each of `feature_groups` counts as one.
+        """
+        return top(self, k)
 
     def save(self, folder: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> None:
         """Write selection.json, table.parquet and report.html, in place of any result that the folder holds.

@@ -8,11 +8,11 @@ import pandas as pd
 
 from .record import Record, strongest_first
 
-METRIC_NAMES = {"roc_auc": "AUC", "r2": "R²"}
+METRIC_NAMES = {"roc_auc": "AUC", "r2": "R²", "ndcg": "NDCG"}
 JUDGED_ON = {
-    "reserved rows": "{:,} reserved rows, left out of the choice that they judged",
-    "outer folds": "{:,} rows in outer folds, each left out of the choice that it judged",
-    "the latest rows": "the latest {:,} rows, left out of the choice that they judged",
+    "reserved rows": "{:,} reserved rows, which took no part in choosing",
+    "outer folds": "{:,} rows in outer folds, each of which judged a search that had not seen it",
+    "the latest rows": "{:,} of the latest rows, which took no part in choosing",
     "the validation data": "{:,} rows of the validation data, which took no part in choosing",
 }
 
@@ -66,12 +66,20 @@ def verdict(selection: Record) -> Verdict | None:
             "No signal: no set of columns predicts the target better than chance.",
             f"Held-out {metric} is {with_all} with {everything}, measured on {rows}.",
         )
-    error = evidence["difference_se"]
-    return Verdict(
-        f"Held-out {metric} is {_score(evidence['score_chosen'])} with the {evidence['n_chosen']:,} chosen, "
-        f"and {with_all} with {everything}.",
-        f"Measured on {rows}." + (f" The difference has a standard error of {_score(error)}." if error else ""),
-    )
+    chosen = _score(evidence["score_chosen"])
+    if bounds := evidence.get("score_interval"):
+        chosen += f" (95% interval {_score(bounds[0])} to {_score(bounds[1])})"
+    count = f"{evidence['n_chosen']:,}"
+    # Outer folds judge the procedure, since each repeats it and may choose other columns.
+    which = f"{count} chosen in this way" if evidence["judged_on"] == "outer folds" else f"the {count} chosen"
+    basis = [f"Measured on {rows}."]
+    if error := evidence["difference_se"]:
+        basis.append(f"The difference has a standard error of {_score(error)}.")
+    if loss := evidence.get("loss"):
+        basis.append(f"Chosen by {loss} loss.")
+    if doubtful := evidence.get("n_doubtful"):
+        basis.append(f"The rows cannot tell whether {doubtful:,} of the kept columns add anything.")
+    return Verdict(f"Held-out {metric} is {chosen} with {which}, and {with_all} with {everything}.", " ".join(basis))
 
 
 def kept(selection: Record) -> pd.DataFrame:

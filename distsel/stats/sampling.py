@@ -15,6 +15,11 @@ def key_of(*facts: object) -> np.uint64:
     return np.frombuffer(hashlib.blake2b(repr(facts).encode(), digest_size=8).digest(), "<u8")[0]
 
 
+def generator(purpose: str, seed: int) -> np.random.Generator:
+    """A stream of its own for each purpose. It never repeats one with which a user generated the data."""
+    return np.random.default_rng([int(key_of(purpose)), seed])
+
+
 @scalar
 def _shuffled(index: Any, size: Any, bits: Any, key: Any) -> Any:
     """A one-to-one scramble of `bits` bits, repeated until it lands below `size` (cycle walking)."""
@@ -66,10 +71,20 @@ def apportion(sizes: np.ndarray, total: Any) -> np.ndarray:
     return np.diff(cumulative * np.minimum(total, population) // population, axis=0, prepend=0)
 
 
+def stratum_quotas(strata: np.ndarray, size: int, floor: int) -> np.ndarray:
+    """Rows to draw from each stratum: in proportion, but at least `floor` of a rare one."""
+    if strata.sum() <= size:
+        return strata.copy()
+    rare = np.minimum(strata, floor)
+    lifted = rare > strata * size // strata.sum()
+    others = strata * ((size - rare[lifted].sum()) / max(strata[~lifted].sum(), 1))
+    return np.where(lifted, rare, np.minimum(others, strata)).astype(np.int64)
+
+
 def balanced_group_folds(table: np.ndarray, count: int, seed: int) -> np.ndarray:
     """A fold for each row of groups × labels: largest first, each to where its labels are scarcest."""
     shares = table / np.maximum(table.sum(axis=0), 1)
-    shuffled = np.random.default_rng(seed).permutation(len(table))
+    shuffled = generator("groups", seed).permutation(len(table))
     filled = np.zeros((count, table.shape[1]))
     folds = np.zeros(len(table), np.int32)
     for group in shuffled[np.argsort(-shares[shuffled].sum(axis=1), kind="stable")]:

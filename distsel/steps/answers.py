@@ -11,6 +11,7 @@ from ..data.derived import Derived
 from ..data.schema import Field
 from ..data.targets import Target
 from ..errors import DistselError
+from ..models.auto.request import Report
 from ..options import Options
 from ..stats.close_pairs import Pairs
 from ..stats.column import NUMBERS, Kind
@@ -93,7 +94,8 @@ class Answers:
     gram: Gram | None = None
     models: Models | None = None
     warnings: list[str] = field(default_factory=list)
-    topics: set[str] = field(default_factory=set)  # of the warnings, so that one cause is not reported in several ways
+    suspects: set[str] = field(default_factory=set)  # columns that a warning has called a leak or a key
+    search: Report | None = None
 
     @property
     def names(self) -> list[str]:
@@ -115,7 +117,10 @@ class Answers:
         assert self.gram, "the step did not request CoMoments"
         return self.gram
 
-    def warn(self, message: str, topic: str = "") -> None:
-        self.topics.add(topic)
+    def require_search(self) -> Report:
+        assert self.search, "the step did not request a Search"
+        return self.search
+
+    def warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)

@@ -12,6 +12,7 @@ import pandas as pd
 from ..data.derived import Derived
 from ..errors import require
 from ..options import is_count
+from ..results import nested
 from .answers import Answers, Description
 from .requests import Request
 
@@ -135,7 +136,7 @@ def by_feature(names: Sequence[str], **columns: Any) -> pd.DataFrame:
 def best_k(answers: Answers, ranked: Sequence[str], k: int) -> set[str]:
     """The columns that no step may drop, then the best of the others, up to `k` in all."""
     forced = set(answers.keep).intersection(answers.names)
-    return forced.union([name for name in ranked if name not in forced][: max(k - len(forced), 0)])
+    return nested.best_k(ranked, k, forced, answers.data.options.feature_groups)
 
 
 def percent(share: float) -> str:

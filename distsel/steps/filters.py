@@ -20,7 +20,7 @@ FEWEST_ROWS_FOR_IDENTIFIERS = 50
 NEARLY_EVERY_ROW = 0.95
 ALL_MISSING = Drop("every value is missing")
 KEY_NAME = re.compile(
-    r"^(id|key|pk|index|idx|row|serial)$|^(id|pk) | (id|key|pk|no|nr|num|number)$|\b(uu|gu)id\b"
+    r"^(id|key|pk|index|idx|row|serial)$|^(id|pk) | (id|key|pk|no|nr|nbr|num|number)$|\b(uu|gu)id\b"
     r"|^(user|customer|client|account|order|row|item|session|event|transaction)(id|key)$"
 )
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from ..models.auto.request import Search
 from ..models.sample import Form, SampleSize
-from ..models.scoring import Scorer
 from ..options import as_names
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Fits:
     size: SampleSize
 
 
-Request = Statistics | ClosePairs | CoMoments | Fits
+Request = Statistics | ClosePairs | CoMoments | Fits | Search
 
 
 class Models(Protocol):
@@ -94,6 +94,3 @@ class Models(Protocol):
         self, learner: Learner, features: Sequence[int], shuffled: Sequence[Sequence[int]], n_repeats: int
     ) -> np.ndarray:
         """What shuffling costs: sets of features × (splits × repeats)."""
-
-    def eliminations(self, scorer: Scorer, names: Sequence[str]) -> Any:
-        """The eliminations by boosted trees among these of the sample's columns, once they are binned."""

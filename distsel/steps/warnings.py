@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
-import pyarrow as pa
 
+from ..data.targets import FEWEST_TO_SCORE, Target
 from ..errors import few
 from ..stats.metrics.information import entropy
 from .answers import Answers, Description
 from .base import Outcome, Step
-from .filters import NEARLY_EVERY_ROW, named_like_a_key
+from .filters import named_like_a_key
 from .requests import Request, Statistics
 
 FEWEST_ROWS = 200  # below this, near-perfect scores and runs of rows come too easily by chance
@@ -21,24 +22,70 @@ FEWEST_GROUPS = 10
 ENTITIES = re.compile(
     r"subject|patient|participant|person|user|customer|client|account|household|device|session", re.IGNORECASE
 )
+MANY_GROUPS = 50
+FEW_ROWS_EACH = 50
+DECIDES = 0.9  # the correlation of the target between two rows with one value
 LEAK_REMEDY = "If that is not known at the time of prediction, name it in exclude= (--exclude)."
 
 
+def could_show_a_leak(target: Target) -> bool:
+    """A few rows of a class are too easily set apart by chance."""
+    return target.counts.sum() >= FEWEST_ROWS and target.counts.sum() - target.counts.max() >= FEWEST_TO_SCORE
+
+
 def warn_of_leak(answers: Answers, names: Sequence[str], sign: str) -> None:
-    answers.warn(f"Likely leak: {few(names)} {sign}. {LEAK_REMEDY}", topic="leak")
+    """Unless a warning names one of them already."""
+    if answers.suspects.isdisjoint(names):
+        answers.warn(f"Likely leak: {few(names)} {sign}. {LEAK_REMEDY}")
+        answers.suspects.update(names)
 
 
-def _named_like_a_group(name: str) -> bool:
+def _is_named_like_one(name: str) -> bool:
     return named_like_a_key(name) or bool(ENTITIES.fullmatch(name))
 
 
 def _possible_keys(data: Description) -> list[str]:
-    """An excluded key still ties its rows together."""
+    """An excluded key still ties its rows together. Of the excluded columns, only those named like one are read."""
     options = data.options
+    if options.groups or options.fold_column:
+        return []
     left_out = set(options.exclude).difference(data.unread, options.roles.values())
-    excluded = [name for name in options.exclude if name in left_out and _named_like_a_group(name)]
-    names = [*data.names, *(() if options.groups or options.fold_column else excluded)]
-    return [name for name in names if data.kind(name) == "categorical" or pa.types.is_integer(data.fields[name].type)]
+    names = [*data.names, *(name for name in options.exclude if name in left_out and _is_named_like_one(name))]
+    return [name for name in names if data.kind(name) in ("categorical", "numeric")]
+
+
+def _is_key(data: Description, name: str, column: pd.Series) -> bool:
+    """Rows with one value agree on the target, and a number's neighbouring values do not. A name only adds to that."""
+    same, n_distinct = column["same_value_r"], column["n_values"]
+    is_number = data.kind(name) != "categorical"
+    if same < 0.02 or (is_number and column["next_value_r"] > same / 4):
+        return False
+    if same >= DECIDES:
+        fewest = FEWEST_GROUPS if _is_named_like_one(name) else MANY_GROUPS
+        return n_distinct >= max(fewest, 3 * len(data.require_target().classes))
+    has_few_rows_each = n_distinct * FEW_ROWS_EACH >= data.n_rows
+    return n_distinct >= MANY_GROUPS and (
+        _is_named_like_one(name) or (has_few_rows_each and (is_number or same >= 0.3))
+    )
+
+
+def _warn_of_codes(answers: Answers, found: Mapping[str, Sequence[float]]) -> None:
+    """The advice names each column, because the same number may be a true value elsewhere."""
+    by_codes: dict[tuple[str, ...], list[str]] = {}
+    for name, codes in found.items():
+        if len(codes):
+            by_codes.setdefault(tuple(f"{code:.15g}" if code % 1 == 0 else f"{code:.7g}" for code in codes), []).append(
+                name
+            )
+    for spelt, names in by_codes.items():
+        listed = ", ".join(f"{name!r}: [{', '.join(spelt)}]" for name in names[:5])
+        flags = " ".join(f"--missing {shlex.quote(f'{name}={code}')}" for name in names[:5] for code in spelt)
+        others = ", and likewise for the others" * (len(names) > 5)
+        earlier = " Keep the codes that you pass now, each under its column." * bool(answers.data.options.missing)
+        answers.warn(
+            f"The value {' or '.join(spelt)} in {few(names)} looks like a code for missing. "
+            f"If so, pass missing={{{listed}}} ({flags}){others}.{earlier}"
+        )
 
 
 @dataclass(frozen=True)
@@ -59,46 +106,28 @@ class Warn(Step):
         separation = [] if data.require_target().regression else ["auc"]
         return [
             Statistics(["sentinel", "mi", "test", *separation, "ranks"]),  # the report's heat map uses the ranks
-            Statistics(["distinct", "dependence", "mi"], _possible_keys(data)),
+            Statistics("agreement", _possible_keys(data)),
         ]
 
     def decide(self, answers: Answers) -> Outcome:
         table, target = answers.statistics, answers.target
-        for code, coded in table["sentinel"].dropna().groupby(table["sentinel"]):
-            answers.warn(
-                f"The value {code:.0f} in {few(coded.index)} looks like a code for missing. "
-                f"If so, pass missing=[{code:.0f}] (--missing {code:.0f})."
-            )
+        every = pd.concat([table, answers.others.drop(index=table.index, errors="ignore")])
+        _warn_of_codes(answers, {target.name: target.sentinels, **table["sentinels"]})
         if target.counts.sum() < FEWEST_ROWS:
             return Outcome()
-        keys = self._keys(answers)
+        agreement = every.reindex(_possible_keys(answers.data), columns=["same_value_z"])["same_value_z"]
+        for name in agreement.index[agreement > 4]:
+            if _is_key(answers.data, name, every.loc[name]):
+                answers.suspects.update([name] if _is_named_like_one(name) else [])  # any other may be a leak too
+                answers.warn(
+                    f"{name!r} looks like a repeated key ({every.at[name, 'n_values']:,.0f} values in "
+                    f"{answers.data.n_rows:,} rows, and rows with one value agree on the target). If the model will "
+                    f"meet new values of it, held-out scores are too high: pass groups={name!r} (--groups)."
+                )
+        if not could_show_a_leak(target):
+            return Outcome()
         explained = table["mi"] / entropy(target.weights)
         strong = table["effect_size"] >= 0.995 if target.regression else table["auc"] >= 0.985
-        if suspects := list(table.index[((explained >= 0.85) | strong) & ~table.index.isin(keys)]):
-            warn_of_leak(answers, suspects, f"alone predict{'s' * (len(suspects) == 1)} the target almost perfectly")
+        if leaks := list(table.index[((explained >= 0.85) | strong) & ~table.index.isin(answers.suspects)]):
+            warn_of_leak(answers, leaks, f"alone predict{'s' * (len(leaks) == 1)} the target almost perfectly")
         return Outcome()
-
-    def _keys(self, answers: Answers) -> list[str]:
-        """Warn of columns whose values repeat and carry the target."""
-        data, target = answers.data, answers.target
-        if data.options.groups or data.options.fold_column:
-            return []
-        fewest = max(FEWEST_GROUPS, 3 * len(target.classes))
-        keys = []
-        for name in _possible_keys(data):
-            table = answers.statistics if name in answers.statistics.index else answers.others
-            n_distinct = table.at[name, "n_distinct"]
-            if not fewest <= n_distinct < NEARLY_EVERY_ROW * (data.n_rows - table.at[name, "n_missing"]):
-                continue
-            key: pd.Series = table.loc[name]
-            tells = key["dependence_p"] < 1e-4 and key["dependence_effect"] > 0.01
-            decides = key["mi_raw"] >= 0.99 * entropy(target.weights) and key["mi"] > 0.25 * key["mi_raw"]
-            named = _named_like_a_group(name)
-            if (named and tells) or (decides and (named or data.kind(name) == "categorical")):
-                keys.append(name)
-                answers.warn(
-                    f"{name!r} looks like a repeated key ({n_distinct:,.0f} values in {data.n_rows:,} rows), so "
-                    f"held-out rows are not new and scores may be far too high. Pass groups={name!r} (--groups).",
-                    topic="groups",
-                )
-        return keys

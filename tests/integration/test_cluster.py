@@ -152,7 +152,7 @@ def test_a_scheduler_gives_the_local_table(cluster, data, local, tmp_path):
     [
         ("read_rows", {"recipe": "screen", "exact_rows": 0}),
         ("read_columns", {"recipe": "screen"}),
-        ("fitting", {"recipe": "auto", "k": 2, "cv": 2}),
+        ("fit", {"recipe": "auto", "k": 2}),
     ],
     ids=["row", "column", "model"],
 )

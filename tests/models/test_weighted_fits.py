@@ -32,7 +32,6 @@ import distsel as ds
 from distsel.models.permutation import shuffle_losses
 from distsel.models.scoring import Scorer, auc_of
 from distsel.models.weighting import balances_by_rows, fit_weighted, refusing_weights
-from distsel.steps import boosted
 from distsel.steps.answers import Description
 from distsel.steps.learning import fits_for
 
@@ -378,13 +377,6 @@ def test_classes_are_lifted_only_where_weights_undo_it(estimator, fitted, lifts)
     assert not fits_for(data, estimator, unweighted_precision, fitted).size.lifts
 
 
-def test_the_sample_of_auto_is_sized_for_the_columns_still_in_play(rare, monkeypatch):
-    monkeypatch.setattr(boosted, "SAMPLE_CELLS", 30_000)
-    frame = rare[0][:50_000].assign(c=0, d=0, e=0)
-    result = ds.select(frame, "y", recipe=[ds.DropConstant(), ds.BoostedTrees(1)])
-    assert result.evidence["n_sample_rows"] == 15_000
-
-
-def test_boosted_trees_can_share_the_sample_of_an_earlier_step():
+def test_boosted_trees_can_follow_themselves():
     frame = table(True, n_rows=3000)[["c", "b", "a", "y", "w", "fold"]]
     assert ds.select(frame, "y", recipe=[ds.BoostedTrees(2), ds.BoostedTrees(1)], **WEIGHTED).selected == ["a"]

@@ -1,6 +1,7 @@
 """Plans without runs: a dry run on small files, and the graphs for a terabyte."""
 
 import contextlib
+import copy
 import json
 from dataclasses import replace
 
@@ -26,6 +27,7 @@ from distsel.options import Options
 from distsel.pipeline import dry_run
 from distsel.pipeline.passes import Passes
 from distsel.pipeline.recipes import recipe_of
+from distsel.stats.coding import Coding
 from distsel.steps.requests import ClosePairs
 
 COLUMNS, FILE_ROWS, FILE_BYTES = 1000, 62_500, 250 * 10**6
@@ -35,6 +37,8 @@ PASS_OF = {
     "Correlating": "correlations",
     "Multiplying columns": "co-moments",
     "Sampling rows": "sample for models",
+    "Binning a sample": "binned sample",
+    "Testing columns on every row": "gradients of every row",
 }
 
 
@@ -54,9 +58,9 @@ def no_decoding(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "last"),
     [
-        ({}, "sample for models"),
-        ({"target": "b", "groups": "shop"}, "sample for models"),
-        ({"cv": "shop", "where": [("c", ">", 0)]}, "sample for models"),
+        ({}, "binned sample"),
+        ({"target": "b", "groups": "shop"}, "binned sample"),
+        ({"cv": "shop", "where": [("c", ">", 0)]}, "binned sample"),
         ({"recipe": "screen", "time": "shop"}, "correlations"),
         ({"recipe": [ds.OneHot(), ds.MRMR(2)]}, "co-moments"),
         ({"recipe": [ds.KeepBest("auc", k=1)], "exact_rows": 0}, "statistics, from bins"),
@@ -132,6 +136,8 @@ def test_a_dry_run_lists_the_passes_of_the_real_one(long_data, monkeypatch, name
     readings, run = [], Runner.run
     monkeypatch.setattr(Runner, "run", lambda *given: readings.append(given[1]) or run(*given))
     result = ds.select(long_data, target, **options)
+    if name == "auto":  # these rows give it no cause
+        planned.remove("gradients again, if a column was admitted")
     assert planned == result.facts["passes"]
     assert [PASS_OF[label] for label in readings if label in PASS_OF] == [each.split(",")[0] for each in planned]
     if name == "screen":
@@ -163,6 +169,8 @@ def planned(n_files, recipe, monkeypatch):
     monkeypatch.setattr(opening, "open_source", lambda *_: source_of("lake", footers, "stamp"))
     monkeypatch.setattr(opening, "open_runner", lambda *_: contextlib.nullcontext(runner))
     monkeypatch.setattr(Runner, "run", run)
+    coding = Coding.of(np.arange(63), 1 + np.arange(63), 0)
+    monkeypatch.setattr(Passes, "values_of", lambda *_: {"coding": copy.deepcopy(coding)})
     recipe = recipe_of(recipe, None)
     with opening.open_unsurveyed(None, Options(target="y"), dry=True) as lake:
         passes = dry_run.planned_passes(lake, recipe)
@@ -176,6 +184,7 @@ def planned(n_files, recipe, monkeypatch):
                 if isinstance(each, ClosePairs):
                     close_pairs(lake, lake.candidates, np.ones(COLUMNS), each.threshold)
                 Passes(lake).make(each, lake.candidates)
+    graphs += graphs[-1:] * (len(passes) - len(graphs))  # auto's later passes have the tasks of its sample
     return passes.join(pd.DataFrame(graphs, passes.index))
 
 
@@ -184,8 +193,9 @@ def test_the_plan_for_a_terabyte_grows_with_the_data(recipe, monkeypatch):
     quarter, whole = (planned(n_files, recipe, monkeypatch) for n_files in (1000, 4000))
     growth = (whole / quarter)[["tasks", "file_opens", "bytes", "nodes", "graph_bytes"]]
     assert (growth < 4.2).all(axis=None)
-    assert whole["bytes"].sum() < 2.1 * 10**12
-    assert whole["file_opens"].sum() <= 7 * 4000  # the survey, five groups of columns, and one more pass
+    later = {"screen": 1, "auto": 3}[recipe]
+    assert whole["bytes"].sum() < (1.1 + later) * 10**12
+    assert whole["file_opens"].sum() <= (6 + later) * 4000  # the survey, five groups of columns, and the later passes
     assert whole["memory_per_task"].max() < 2700 * 10**6
     # The client sends the graphs, and fetches a few merged results.
     assert whole["graph_bytes"].sum() < 20 * 10**6

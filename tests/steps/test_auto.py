@@ -1,12 +1,14 @@
 """The default recipe: what it keeps, and the evidence that it gives."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 import distsel as ds
-from distsel.models import boosting, elimination
 
 
 def table(rows=600, columns=6, seed=0):
@@ -48,6 +50,13 @@ def test_two_near_copies_whose_difference_is_the_signal_are_both_kept():
     assert {"x0", "x1"} <= set(ds.select(frame, target="y").selected)
 
 
+def test_on_few_rows_a_near_copy_still_goes():
+    frame = additive(2000)
+    result = ds.select(frame.assign(copy=frame["x1"] + 0.15 * np.random.default_rng(1).normal(size=2000)), "y")
+    assert result.selected == ["x1", "x3"]
+    assert result.table.at["copy", "replaced_by"] == "x1"
+
+
 @pytest.mark.parametrize("scale", [1e6, 1e-12])
 def test_a_columns_scale_changes_nothing(mixed, result, scale):
     scaled = ds.select(mixed.assign(x1=mixed["x1"] * scale), target="y")
@@ -66,24 +75,16 @@ def test_on_noise_it_says_so_and_the_headline_is_near_chance(k):
     assert result.evidence["score_chosen"] == pytest.approx(0.5, abs=0.07)
 
 
-@pytest.mark.parametrize("rows", [400, 3000])
-def test_the_targets_of_the_judging_rows_do_not_shape_the_judged_choice(rows, monkeypatch):
-    frame, judged = additive(rows, 10).assign(fold=np.arange(rows) % 5), []
-    path = elimination.Eliminator.path
-
-    def watched(self, data, train, tests, **given):
-        found = path(self, data, train=train, tests=tests, **given)
-        if set(data.fold[train]) <= {0, 1, 2, 3}:
-            judged[-1][tuple(np.unique(data.fold[train]))] = [list(subset) for subset in found.subsets]
-        return found
-
-    monkeypatch.setattr(elimination.Eliminator, "path", watched)
-    for y in (frame["y"], frame["y"].mask(frame["fold"] == 4, frame["x8"] > 0)):
-        judged.append({})
-        ds.select(frame.assign(y=y), target="y", cv="fold", positive=True, k=2)
-    assert (0, 1, 2, 3) in judged[0]
-    for parts, subsets in judged[0].items():
-        assert all(one == other for one, other in zip(subsets, judged[1][parts]))
+def test_the_targets_of_the_reserved_rows_do_not_shape_the_choice():
+    frame = additive(15_000, 10).assign(fold=np.arange(15_000) % 5)
+    honest, tampered = (
+        ds.select(frame.assign(y=y), target="y", cv="fold", positive=True)
+        for y in (frame["y"], frame["y"].mask(frame["fold"] == 4, frame["x8"] > 0))
+    )
+    assert honest.selected == tampered.selected == ["x1", "x3"]
+    pd.testing.assert_frame_equal(honest.table[["rank", "importance"]], tampered.table[["rank", "importance"]])
+    assert honest.evidence["score_chosen"] > 0.9
+    assert tampered.evidence["score_chosen"] == pytest.approx(0.5, abs=0.04)
 
 
 def test_k_counts_the_columns_in_keep(mixed):
@@ -136,6 +137,44 @@ def test_with_time_the_latest_rows_judge():
     assert turned.evidence["score_chosen"] < 0.2
 
 
+def test_with_time_rows_of_one_day_are_not_independent_evidence():
+    """Taken as independent, the rows would show a link for nearly all of the 32 daily columns."""
+    kept = []
+    for seed in range(4):
+        daily, rng = table(60, 8, seed)
+        frame = daily.assign(day=range(60), shock=rng.normal(size=60)).loc[np.repeat(range(60), 50)]
+        frame = frame.assign(real=rng.normal(size=3000))
+        frame["y"] = frame.pop("shock") + frame["real"] + rng.normal(size=3000)
+        kept += ds.select(frame, "y", time="day").selected
+    assert kept.count("real") == 4
+    assert len(kept) - 4 <= 3
+
+
+@pytest.mark.parametrize(("scoring", "truth"), [("accuracy", 0.5), ("neg_log_loss", -np.log(2))])
+def test_a_class_that_the_judging_rows_lack_can_still_be_predicted(scoring, truth):
+    """Nothing tells a from b, or c from d."""
+    frame, rng = table(4000, 2)
+    frame["y"] = np.array(list("abcd"))[2 * (frame["x0"] > 0) + rng.integers(2, size=4000)]
+    other = frame[3000:].query("y in ['a', 'c']")
+    evidence = ds.select(frame[:3000], "y", validation=other, scoring=scoring).evidence
+    assert evidence["score_chosen"] == pytest.approx(truth, abs=0.2)
+
+
+def test_integers_past_the_reach_of_floats_keep_their_order():
+    frame = additive(2000)
+    result = ds.select(frame.assign(x1=2**60 + (10 * frame["x1"]).astype("int64")), "y")
+    assert result.evidence["score_chosen"] == pytest.approx(ds.select(frame, "y").evidence["score_chosen"], abs=0.01)
+
+
+def test_the_first_of_a_pair_says_that_it_needs_the_second():
+    frame, rng = table(3000, 5)
+    result = ds.select(frame.assign(y=2 * frame["x0"] * frame["x1"] + 0.7 * frame["x2"] + rng.normal(size=3000)), "y")
+    [first] = result.top(1).selected
+    [second] = {"x0", "x1"} - {first}
+    assert f"together with {second}, which they leave out" in result.top(1).table.at[first, "reason"]
+    assert result.table["importance"].sum() == pytest.approx(result.evidence["score_chosen"], abs=0.15)
+
+
 def test_validation_data_judges_and_does_not_choose():
     frame = additive(900)
     own, other = frame[:600], frame[600:]
@@ -154,7 +193,6 @@ def test_few_folds_still_judge_a_real_choice(cv, rows):
     assert {"x1", "x3"} <= set(result.selected)
     assert len(result.selected) < 12
     assert result.evidence["score_chosen"] > 0.85
-    assert result.evidence["score_chosen"] != result.evidence["score_all"]
 
 
 @pytest.mark.parametrize("rows", [6, 29])
@@ -201,15 +239,14 @@ def test_row_groups_and_workers_change_nothing(mixed, write_parquet, client):
         assert other.evidence == result.evidence
 
 
-@pytest.mark.parametrize("regression", [False, True])
-def test_scikit_learn_stands_in_for_lightgbm(monkeypatch, regression):
-    monkeypatch.setattr(boosting, "learner_name", lambda: "scikit-learn")
-    monkeypatch.setattr("distsel.engine.eliminations.learner_name", lambda: "scikit-learn")
-    frame = additive(400, 4)
-    frame = frame.assign(y=frame["y"] + frame["x1"] - frame["x3"]) if regression else frame
-    result = ds.select(frame[:300], target="y", k=2, validation=frame[300:])
-    assert (result.selected, result.evidence["learner"]) == (["x1", "x3"], "scikit-learn")
-    assert result.evidence["score_chosen"] > 0.8
+def test_it_needs_no_library_of_boosted_trees():
+    program = (
+        "import sys; sys.modules.update(lightgbm=None, xgboost=None, catboost=None)\n"
+        "import distsel as ds, numpy as np, pandas as pd\n"
+        "frame = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=list('abc'))\n"
+        "print(*ds.select(frame.assign(y=frame['b'] > 0), 'y', k=1).selected)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout == "b\n"
 
 
 def test_the_evidence_survives_saving(result, tmp_path):

@@ -95,15 +95,97 @@ def test_a_repeated_key(rng, exclude, text):
         subject_id=np.char.add("s", subject.astype(str)) if text else subject,
         y=(traits[:, 0] + traits[:, 1] + rng.logistic(size=100) > 0)[subject],
     )
-    [warning] = warnings_of(frame, exclude=exclude)
+    [warning] = [each for each in warnings_of(frame, exclude=exclude) if "key" in each]
     assert "groups='subject_id'" in warning
     assert warnings_of(frame, exclude=exclude, groups="subject_id") == []
 
 
-@pytest.mark.parametrize("code", [-999999, -999, 9999])
+@pytest.mark.parametrize("code", [-999999, -999, 9999, -200])
 def test_a_code_for_missing(clean, rng, code):
     frame = clean.assign(c=clean["c"].mask(rng.random(ROWS) < 0.05, code))
-    assert_warns(frame, ["'c'", f"missing=[{code}]"], missing=[code])
+    assert_warns(frame, [f"missing={{'c': [{code}]}}", f"--missing c={code}"], missing={"c": [code]})
+
+
+def test_a_code_below_values_that_reach_far_above_it(clean, rng):
+    reading = np.exp(rng.normal(4.5, 0.8, ROWS)).round()
+    assert_warns(clean.assign(NO2=np.where(rng.random(ROWS) < 0.1, -200, reading)), ["'NO2'"], missing={"NO2": [-200]})
+
+
+@pytest.mark.parametrize("code", [-200, 999])
+def test_a_code_in_the_target(clean, rng, code):
+    y = (clean["a"] + clean["b"] + rng.normal(size=ROWS)).mask(rng.random(ROWS) < 0.05, code)
+    [warning] = warnings_of(clean.assign(y=y))
+    assert f"missing={{'y': [{code}]}}" in warning
+    [warning] = warnings_of(clean.assign(y=y), missing={"y": [code]})
+    assert "without a target" in warning
+
+
+@pytest.mark.parametrize("codes", [[-999, -998], [-999, 9999], [-999.9]], ids=str)
+def test_several_codes_in_one_column(clean, rng, codes):
+    frame = clean.assign(c=(50 + clean["c"]).mask(rng.random(ROWS) < 0.1, rng.choice(codes, ROWS)))
+    assert_warns(frame, [f"missing={{'c': {codes}}}"], missing={"c": codes})
+
+
+def test_a_few_levels_that_decide_the_target_are_a_leak_and_no_key(clean, rng):
+    status = clean["y"].astype(str) + rng.integers(6, size=ROWS).astype(str)
+    assert_warns(clean.assign(status=status), ["leak", "'status'"], exclude=["status"])
+
+
+def test_keep_hides_no_leak(clean, rng):
+    part = rng.integers(4, size=ROWS)
+    [warning] = warnings_of(clean.assign(part=part, total=part + clean["y"]), keep=list("abcd"))
+    assert "leak" in warning and "'total'" in warning
+
+
+def test_a_table_that_was_appended_to_itself(clean):
+    [warning] = warnings_of(pd.concat([clean, clean]))
+    assert warning.startswith("50% of the sampled rows are repeated")
+
+
+def test_drift_is_reported_where_no_column_helps(clean, rng):
+    warnings = warnings_of(clean.assign(y=4 * clean.index / ROWS + rng.normal(size=ROWS)))
+    assert [each.split(":")[0] for each in warnings] == ["The target drifts along the file", "Found no signal"]
+
+
+def test_a_wild_value_of_the_target_is_named(clean, rng):
+    [warning] = warnings_of(clean.assign(y=(100 + clean["a"] + rng.normal(size=ROWS)).mask(clean.index == 7, 12_345)))
+    assert "12345" in warning
+
+
+def test_columns_that_fail_on_the_judging_rows(clean):
+    [warning] = warnings_of(clean[:700], validation=clean[700:].assign(y=~clean["y"]))
+    assert "worse than chance" in warning
+
+
+def test_one_far_value_and_a_zero_for_none_are_no_codes(clean, rng):
+    pool = np.where(rng.random(ROWS) < 0.9, 0, rng.integers(480, 740, ROWS))
+    assert warnings_of(clean.assign(c=clean["c"].mask(clean.index == 3, 500), pool=pool)) == []
+
+
+@pytest.mark.parametrize(("key", "kind"), [("patient_nbr", int), ("number_7", int), ("p", float)])
+def test_only_values_make_a_key(rng, key, kind):
+    n = 8000
+    patient, ward, gas = rng.integers(2500, size=n), rng.integers(26, size=n), rng.gamma(4, 30, n).astype(int)
+    logit = 1.3 * rng.normal(size=2500)[patient] + 0.6 * rng.normal(size=26)[ward] + (gas - 120) / 80
+    numbers = rng.choice(10**8, 2500, replace=False)[patient].astype(kind)
+    frame = pd.DataFrame({key: numbers, "ward_id": ward, "NO2": gas, "y": logit + rng.logistic(size=n) > 0})
+    assert_warns(frame, [f"{key!r} looks like a repeated key"], groups=key)
+
+
+def test_a_keys_name_is_no_evidence(clean, rng):
+    assert warnings_of(clean.assign(customer_id=rng.integers(200, size=ROWS))) == []
+
+
+def test_a_leak_is_reported_beside_other_warnings(clean, rng):
+    parts = rng.integers(4, size=ROWS)
+    frame = clean.assign(part=parts, total=parts + clean["y"], c=clean["c"].mask(clean.index < 50, -999))
+    warnings = warnings_of(frame.iloc[rng.integers(400, size=ROWS)])
+    assert [sum(sign in each for each in warnings) for sign in ("leak", "repeated rows", "code for")] == [1, 1, 1]
+
+
+def test_rows_that_repeat_in_their_first_columns_only_are_no_repeats(clean, rng):
+    shared = pd.DataFrame(rng.normal(size=(100, 110))[rng.integers(100, size=ROWS)]).add_prefix("_")
+    assert warnings_of(pd.concat([shared, clean], axis=1)) == []
 
 
 def test_an_ordinary_999_is_not_a_code(clean, rng):
@@ -121,4 +203,4 @@ def test_bundled_and_generated_tables_get_none(name):
     x, y = case.split(0)[0] if case.rows else case.make()
     # Numbered classes would be taken as a number, which is a warning.
     task = "classification" if len(np.unique(y)) <= 10 else None
-    assert warnings_of(x.assign(y=y), task=task) == []
+    assert warnings_of(x.copy().assign(y=y), task=task) == []

@@ -52,7 +52,7 @@ class Measure(NamedTuple):
 
 
 MODEL_MEASURES = {
-    "importance": Measure("Importance in the last model that held the column"),
+    "importance": Measure("What the column adds to those ranked above it"),
     "importance_mean": Measure("Score lost by shuffling the column"),
     "coefficient": Measure("Lasso coefficient, by magnitude"),
     "model_score": Measure("Score of a model on the column alone"),
@@ -188,10 +188,12 @@ def _curve_axis(selection: Record, step: str, curve: pd.DataFrame) -> tuple[str,
     if "loss" in curve:
         best = curve["loss"].idxmin()
         return "loss", "penalty", best, f"chosen: {best:.3g}"
-    default = "r2" if selection.task == "regression" else "roc_auc"
+    default = {"regression": "r2", "ranking": "ndcg"}.get(str(selection.task), "roc_auc")
     scoring = selection.facts["options"].get("scoring") or default
     name, _, repeat = step.partition(" ")
     size = [entry["after"] for entry in selection.facts["steps"] if entry["step"] == name][int(repeat or 1) - 1]
+    if "columns" in (whole := selection.details[f"{step} curve"]):  # a group counts as one
+        size = next((each for each, names in whole["columns"].items() if len(names) == size), size)
     return metric_name(scoring) if scoring.isidentifier() else "score", "number of columns", size, f"kept {size:,}"
 
 
@@ -199,13 +201,14 @@ def _curve(selection: Record) -> Plot | None:
     curves = [(key, table) for key, table in selection.details.items() if key.endswith(" curve")]
     if not curves:
         return None
-    step, curve = curves[-1][0].removesuffix(" curve"), curves[-1][1].astype(float).sort_index()
+    step, curve = curves[-1][0].removesuffix(" curve"), curves[-1][1].select_dtypes("number").sort_index()
     curve = curve[np.isfinite(curve.iloc[:, 0])]
     if not len(curve):
         return None
     measure, along, chosen, label = _curve_axis(selection, step, curve)
     x, (y, error) = curve.index.to_numpy(float), curve.fillna(0).to_numpy().T[:2]
-    note = f"{step}: selection-time, on the folds that chose; ± 1 standard error"
+    rows = "held-out rows" if "columns" in curves[-1][1] else "selection-time, on the folds that chose"
+    note = f"{step}: {rows}; ± 1 standard error"
     figure, axes = _frame(f"{measure[0].upper()}{measure[1:]} against {along}", note, 150, 46, 16, 32)
     axes.fill_between(x, y - error, y + error, color=KEPT, alpha=0.15, linewidth=0)
     axes.plot(x, y, color=KEPT, linewidth=1.4, marker="o" if len(x) <= 40 else "", markersize=2.5)

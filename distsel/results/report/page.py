@@ -22,9 +22,9 @@ NOTEBOOK_ROWS = 15
 
 # The table's numeric columns: header, meaning, and whether the value is a share.
 NUMBERS = {
-    "rank": ("rank", "Place in the elimination; 1 is best", False),
-    "chosen_share": ("chosen in", "The share of folds that chose the column", True),
-    "importance": ("importance", "Importance in the last model that held the column", False),
+    "rank": ("rank", "Place in the ranking; 1 is best", False),
+    "chosen_share": ("chosen in", "The share of the searches that chose the column", True),
+    "importance": ("importance", "What the column adds to those ranked above it", False),
     "importance_mean": ("shuffling loss", "Score lost by shuffling the column", False),
     "coefficient": ("coefficient", "Lasso coefficient", False),
     "model_score": ("model score", "Score of a model on the column alone", False),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,6 @@ from .base import Statistic, by_kind, register
 from .view import ColumnView
 
 NAMED_LEVELS = 100
-NINES = re.compile(r"-9{2,}|9{3,}")
 
 
 class Missing(NamedTuple):
@@ -98,23 +96,6 @@ def _median(column: ColumnView) -> Middle:
     return Middle(weighted_median(sample.values[present], weights[present]))
 
 
-class Sentinel(NamedTuple):
-    sentinel: float = math.nan
-
-
-def _sentinel(column: ColumnView) -> Sentinel:
-    """An extreme of nines, such as -999, that lies further from the other values than they do from each other."""
-    described = _moments(column)
-    sampled = column[RowSample].values
-    for code in (described.min, described.max):
-        if NINES.fullmatch(f"{code:.15g}"):
-            others = sampled[np.isfinite(sampled) & (sampled != code)]
-            one_sided = code < 0 <= others.min(initial=0) and code != -99
-            if len(others) and (one_sided or np.abs(others - code).min() > np.ptp(others)):
-                return Sentinel(code)
-    return Sentinel()
-
-
 class Levels(NamedTuple):
     level_names: list[Any]  # of the commonest, commonest first
     level_keys: list[Any]  # the same levels, as the column holds them
@@ -148,6 +129,5 @@ register(Statistic("moments", _moments, [Spread]))
 register(Statistic("distinct", _distinct, [Distribution, DistinctSketch], _counted_exactly))
 register(Statistic("fingerprint", lambda column: Digest(f"{column[Fingerprint].digest:x}"), [Fingerprint]))
 register(Statistic("ranks", lambda column: SampledRanks(column.sampled_ranks), [RowSample]))
-register(Statistic("sentinel", _sentinel, [Spread, RowSample]))
 register(Statistic("levels", _levels, by_kind([Distribution, LevelNames], [])))
 register(Statistic("median", _median, by_kind([], [Median, RowSample, Spread]), _has_exact_median))

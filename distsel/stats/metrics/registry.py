@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...errors import unknown
-from . import descriptive, scores  # noqa: F401  # importing them registers their statistics
+from . import binning, descriptive, scores, suspects  # noqa: F401  # importing them registers their statistics
 from .base import STATISTICS, Metric, Statistic
 
 

@@ -1,0 +1,107 @@
+"""How the tasks of `auto` turn the rows that they read into bins, parts and groups."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ..data.blocks import Block
+from ..data.context import RowContext
+from ..data.reading import Batch
+from ..models.auto import splits
+from ..models.auto.binned import Binned
+from ..stats.coding import Coding
+from ..stats.column import Column, order_keys
+from ..stats.metrics.binning import BINS
+from ..stats.rows import Rows
+from ..stats.sampling import key_of
+from .dataset import Dataset, Read
+from .executor.sizing import chunks, shared_out
+
+
+@dataclass(frozen=True)
+class Binning:
+    """How a task turns rows into a `Binned`."""
+
+    names: Sequence[str]
+    codings: Sequence[Coding]
+    ordered: np.ndarray
+    groups: str | None  # the column that says which rows are not independent
+    in_time: bool  # whether it holds times
+    parts: np.ndarray  # by fold
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        return np.array([max(int(coding.codes.max()) + 1, BINS) for coding in self.codings])
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.names, *filter(None, [self.groups])]
+
+    def codes(self, feature: int, column: Column) -> np.ndarray:
+        return self.codings[feature](column, np.uint8 if self.ordered[feature] else np.uint16)
+
+    def group_keys(self, batch: Batch, context: RowContext) -> np.ndarray | None:
+        if self.groups is None:
+            return None
+        column = batch.column(self.groups)
+        keys = np.where(column.valid, order_keys(column.values), 0)
+        if self.in_time:
+            return keys
+        return pd.util.hash_array(keys.view(np.uint64) ^ key_of("sampled groups", context.setting.seed))
+
+    def rows(self, context: RowContext, batch: Batch, rows: Rows, chosen: np.ndarray) -> Binned:
+        """Without their codes, and with their groups as keys. `batch` holds the chosen rows only."""
+        target = context.target
+        assert target
+        y = batch.column(target.name).values.astype(float) if target.regression else rows.label[chosen]
+        weight = np.ones(len(chosen))
+        if rows.weight is not None:
+            weight = rows.weight[chosen] * (target.counts.sum() / target.weights.sum())
+        part = self.parts[rows.fold[chosen]]
+        return Binned(
+            [], self.widths, self.ordered, target.for_models(y), weight, part, self.group_keys(batch, context)
+        )
+
+
+def parts_of_folds(dataset: Dataset) -> np.ndarray:
+    folds = dataset.context.folds
+    if folds.method == "validation":
+        return np.array([0, splits.RESERVED], np.uint8)
+    if folds.method == "time":
+        periods = np.arange(folds.count) * min(folds.count, splits.FOLDS) // folds.count
+        return np.array([*periods, splits.RESERVED, splits.UNUSED], np.uint8)
+    return np.array([*np.arange(folds.count) % splits.FOLDS, splits.ALWAYS_TRAINS], np.uint8)
+
+
+def by_query(data: Binned, is_ranking: bool) -> Binned:
+    """With its groups numbered and, for a ranking, each query's rows together. A period's end cuts a query in two."""
+    if data.group is None:
+        return data
+    keys = data.group + data.part.astype(np.uint64) * is_ranking
+    group = np.unique(keys, return_inverse=True)[1]
+    data = replace(data, group=group)
+    if not is_ranking:
+        return data
+    data = data.take(np.argsort(group, kind="stable"))
+    return replace(data, weight=data.group_totals(data.weight) / np.repeat(data.group_sizes, data.group_sizes))
+
+
+def decoded_columns(
+    batch: Batch, binning: Binning, features: Sequence[int], at_once: int
+) -> Iterator[tuple[int, Column]]:
+    for some in chunks(features, at_once):
+        yield from zip(some, batch.columns([binning.names[feature] for feature in some]).values())
+
+
+def binned_reads(dataset: Dataset, names: Sequence[str], blocks: Sequence[Block]) -> list[Read]:
+    options = dataset.options
+    if not blocks:
+        return []
+    has_groups = options.groups and (options.task == "ranking" or not blocks[0].held_out)
+    columns = [*names, str(options.groups)] if has_groups else names
+    return [Read(run, columns) for run in shared_out(blocks, len(names), dataset.runner.threads)]
