@@ -42,6 +42,7 @@ class Job:
     most_seconds: float | None = None
     most_gigabytes: float | None = None
     most_cache_share: float | None = None  # of the data's size, which the answer gives in attrs["cache_share"]
+    most_chain_share: float | None = None  # of all task time, likewise in attrs["chain_share"]
 
     @property
     def target_on(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from functools import partial
 
-from benchmarks import linear, models, ours, peers, results, scaling, scripts, sources
+from benchmarks import chain, linear, models, ours, peers, results, scaling, scripts, sources
 from benchmarks.job import Check, Job
 from benchmarks.ours import COMMAND, THREADS, WORKERS, Select, Table, interfaces, step
 from benchmarks.runner import Contender
@@ -155,9 +155,13 @@ STEPS = (
         "auto",
         ("tall",),
         AUTO,
-        _script(models.lightgbm_on_the_sample, "LightGBM once, on the same sample"),
-        libraries=_library("LightGBM on every row", models.lightgbm_on_every_row),
+        _script(models.lightgbm_on_the_sample, "LightGBM once, on 100,000 rows"),
+        every_interface=True,
+        floor=Contender("screen", ours.SCREEN.python),
+        over_floor=4,
+        most_gigabytes=1.5,
     ),
+    Job("auto, ten times the rows", ("tall",), {THREADS: Contender(THREADS, chain.share)}, most_chain_share=0.1),
     Job("auto", ("small",), AUTO, (Contender("RFECV", models.rfecv_with_lightgbm, models.joblib_pool),)),
     Job(
         "DropMissing, DropLowVariance, DropDuplicates",

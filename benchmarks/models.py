@@ -205,10 +205,6 @@ def _fit_lightgbm(x: pd.DataFrame, y: Any) -> pd.DataFrame:
     return pd.DataFrame()
 
 
-def lightgbm_on_every_row(data: Dataset) -> pd.DataFrame:
-    return _fit_lightgbm(*_with_categories(data))
-
-
 def sampled_rows(y: np.ndarray, size: int) -> np.ndarray:
     """As many rows of each class as distsel fits on, at random."""
     rng = np.random.default_rng(0)

@@ -48,7 +48,8 @@ def _load_distsel() -> None:
     import distsel as ds
     from benchmarks.workloads import Workload, tables
 
-    ds.select(next(tables(Workload(6000, 40, 1))), target="y", recipe="screen")
+    for recipe in ("screen", "auto"):
+        ds.select(next(tables(Workload(6000, 40, 1))), target="y", recipe=recipe)
 
 
 def interfaces(

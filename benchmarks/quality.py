@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -71,14 +70,14 @@ def trials(names: Sequence[str], methods: Sequence[str], seeds: int, cache: Path
     return pd.DataFrame(rows).set_index(["dataset", "seed", "method"]).unstack("method")
 
 
-def _print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     print(f"## {title}\n")
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()
 
 
-def _verdict(met: bool) -> str:
+def verdict(met: bool) -> str:
     return "met" if met else "MISSED"
 
 
@@ -96,14 +95,14 @@ def without_k(results: pd.DataFrame, names: Sequence[str]) -> None:
                 name,
                 *(f"{scores[method].mean():.4f}" for method in ("all", "auto")),
                 _paired(gain),
-                _verdict(gain.mean() >= -LOSS),
+                verdict(gain.mean() >= -LOSS),
                 f"{kept['auto']:.1f} of {kept['all']:.0f}",
-                _verdict(kept["auto"] <= KEPT_SHARE * kept["all"]) if CASES[name].mostly_noise else "",
-                f"{(~signal).sum()} of {len(signal)}" + (f", {_verdict(not signal.any())}" if name == "noise" else ""),
+                verdict(kept["auto"] <= KEPT_SHARE * kept["all"]) if CASES[name].mostly_noise else "",
+                f"{(~signal).sum()} of {len(signal)}" + (f", {verdict(not signal.any())}" if name == "noise" else ""),
             ]
         )
     header = ["dataset", "all", "auto", "auto - all", f"within {LOSS}", "kept", "a quarter at most", "says no signal"]
-    _print_table("Without k", header, rows)
+    print_table("Without k", header, rows)
 
 
 def with_k(results: pd.DataFrame, names: Sequence[str], rivals: list[str]) -> None:
@@ -113,10 +112,8 @@ def with_k(results: pd.DataFrame, names: Sequence[str], rivals: list[str]) -> No
         lead = each["auto-k"] - each[best]
         allowed = 0 if name == "mean" else BEHIND + np.nan_to_num(lead.sem())
         k = "" if name == "mean" else CASES[name].k
-        rows.append(
-            [name, k, *each.mean().map("{:.4f}".format), best, _paired(lead), _verdict(lead.mean() >= -allowed)]
-        )
-    _print_table("With k", ["dataset", "k", "auto", *rivals, "best peer", "auto - best", "rule"], rows)
+        rows.append([name, k, *each.mean().map("{:.4f}".format), best, _paired(lead), verdict(lead.mean() >= -allowed)])
+    print_table("With k", ["dataset", "k", "auto", *rivals, "best peer", "auto - best", "rule"], rows)
     print(f"The rule: at most {BEHIND} behind the best peer beyond the standard error, and not behind in the mean.\n")
 
 
@@ -127,18 +124,13 @@ def _timed(call: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
 
 
 def timing(cases: dict[str, Case]) -> None:
-    speeds, learners = [], []
+    speeds = []
     for name, case in cases.items():
-        train, test = case.split(0)
-        label, runs = f"{name}, {len(train[0]):,} × {train[0].shape[1]}", []
+        train, _ = case.split(0)
+        label = f"{name}, {len(train[0]):,} × {train[0].shape[1]}"
         small = train[0].iloc[:100, :12], train[1][:100]  # imports, compilation and worker processes are not timed
-        for learner in ("LightGBM", "scikit-learn"):
-            with mock.patch("distsel.models.boosting.learner_name", return_value=learner):
-                _auto(case, small, 0)
-                seconds, result = _timed(_auto, case, train, 0)
-            runs.append((seconds, score(train, test, result.selected, case.regression)))
-        ours = runs[0][0]
-        learners.append([label, *(f"{time:.1f} s, {value:.4f}" for time, value in runs), f"{runs[1][0] / ours:.1f}×"])
+        _auto(case, small, 0)
+        ours, _ = _timed(_auto, case, train, 0)
         peers.rfecv(*small, case.regression, 0)
         for peer, (seconds, _) in (
             ("RFECV", _timed(peers.rfecv, *train, case.regression, 0)),
@@ -146,10 +138,9 @@ def timing(cases: dict[str, Case]) -> None:
         ):
             ratio = seconds / ours
             speeds.append(
-                [label, peer, f"{seconds:.1f} s", f"{ours:.1f} s", f"{ratio:.1f}×", _verdict(ratio >= SPEED_UP)]
+                [label, peer, f"{seconds:.1f} s", f"{ours:.1f} s", f"{ratio:.1f}×", verdict(ratio >= SPEED_UP)]
             )
-    _print_table("Time, on every core", ["table", "peer", "its time", "auto", "ratio", f"{SPEED_UP}× faster"], speeds)
-    _print_table("The learner in auto: time and test score", ["table", "LightGBM", "scikit-learn", "ratio"], learners)
+    print_table("Time, on every core", ["table", "peer", "its time", "auto", "ratio", f"{SPEED_UP}× faster"], speeds)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -180,7 +171,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             with_k(results, names, rivals)
         elif methods[1:] != ["auto"]:
             means = results["score"].groupby("dataset").mean().loc[names, methods].map("{:.4f}".format)
-            _print_table("Scores", ["dataset", *methods], means.itertuples())
+            print_table("Scores", ["dataset", *methods], means.itertuples())
     return 0
 
 

@@ -23,7 +23,7 @@ def _numbers(x: pd.DataFrame, y: np.ndarray, linear: bool = False) -> pd.DataFra
     x, categories = x.copy(), list(x.select_dtypes("category"))
     if categories:
         encoder = TargetEncoder(target_type="continuous", cv=KFold(5, shuffle=True, random_state=0))
-        x[categories] = encoder.fit_transform(x[categories].apply(lambda each: each.cat.codes), y)
+        x[categories] = encoder.fit_transform(x[categories].apply(lambda each: each.cat.codes), y.astype(float))
     return x.fillna(x.median() if linear else x.min() - x.std()).astype(float)
 
 
@@ -45,11 +45,13 @@ def mrmr(x: pd.DataFrame, y: np.ndarray, regression: bool, k: int, seed: int) ->
     return choose(_numbers(x.loc[:, x.nunique() > 1], y, linear=True), pd.Series(y), k, n_jobs=1, show_progress=False)
 
 
-def boruta(x: pd.DataFrame, y: np.ndarray, regression: bool, k: int, seed: int, jobs: int = 1) -> list[str]:
+def boruta(
+    x: pd.DataFrame, y: np.ndarray, regression: bool, k: int, seed: int, jobs: int = 1, rounds: int = 100
+) -> list[str]:
     """With LightGBM and early stopping, its quickest form. Its ties in rank go to the larger mean importance."""
     from boruta import BorutaPy
 
-    fitted = BorutaPy(trees(regression, seed, jobs), n_estimators=100, random_state=seed, early_stopping=True)
+    fitted = BorutaPy(trees(regression, seed, jobs), 100, max_iter=rounds, random_state=seed, early_stopping=True)
     fitted.fit(_numbers(x, y).to_numpy(), y)
     return list(x.columns[np.lexsort((-np.nanmean(fitted.importance_history_, axis=0), fitted.ranking_))[:k]])
 

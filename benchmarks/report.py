@@ -186,6 +186,10 @@ def _target(job: Job, result: Measurement, peer: Measurement | None, floor: Meas
         rules.append(
             (f"a cache of ≤ {job.most_cache_share:.0%} of the data ({share:.1%})", share <= job.most_cache_share)
         )
+    if job.most_chain_share:
+        share = result.answer.attrs["chain_share"]
+        rule = f"a longest chain of ≤ {job.most_chain_share:.0%} of all task time ({share:.1%})"
+        rules.append((rule, share <= job.most_chain_share))
     if job.floor and floor:
         ratio = result.seconds / floor.seconds
         rule = f"≤ {job.over_floor:.3g}× {job.floor.name} ({_time(floor)}, so {ratio:.2f}×)"

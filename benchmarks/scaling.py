@@ -22,7 +22,7 @@ REPEATS = 10
 PRODUCT_ROWS = 4_000
 
 
-def longer(data: Dataset) -> pd.DataFrame:
+def repeated(data: Dataset) -> Dataset:
     """Every file ten times over, as hard links."""
     folder = data.path.with_name(f"{data.path.name}-{REPEATS}-times")
     if not folder.exists():
@@ -30,7 +30,11 @@ def longer(data: Dataset) -> pd.DataFrame:
         for copy in range(REPEATS):
             for file in data.files:
                 os.link(file, folder / f"{copy}-{file.name}")
-    return ours.SCREEN.python(dataclasses.replace(data, path=folder))
+    return dataclasses.replace(data, path=folder)
+
+
+def longer(data: Dataset) -> pd.DataFrame:
+    return ours.SCREEN.python(repeated(data))
 
 
 def _cache(data: Dataset) -> Path:

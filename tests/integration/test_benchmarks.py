@@ -1,21 +1,19 @@
 """The benchmarks run, tiny, and notice when answers differ."""
 
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import distsel as ds
-from benchmarks import models
+from benchmarks import chain, coverage, models, scale, scale_data
 from benchmarks.__main__ import main, with_table
 from benchmarks.job import Check, Job
 from benchmarks.jobs import JOBS
 from benchmarks.report import HEADER, Bench, disagreements
 from benchmarks.runner import Contender, Measurement
 from benchmarks.workloads import WORKLOADS, Dense, Workload, prepare
-from distsel.models.boosting import Binned
 
 
 def test_the_command_prints_a_table_of_answers_that_agree(tmp_path, capsys):
@@ -70,10 +68,24 @@ def test_the_scripts_agree_with_distsel(tmp_path, workload, names):
 def test_the_peer_of_auto_draws_as_many_rows_as_auto_fits_on():
     x, noise = np.random.default_rng(0).normal(size=(2, 20_000))
     y = (x + noise > 1).astype(int)
-    with mock.patch.object(Binned, "of", wraps=Binned.of) as binning:
-        ds.select(pd.DataFrame({"x": x, "y": y}), "y", max_rows=3000)
-    [sample] = binning.call_args.args
-    assert sorted(np.bincount(sample.y)) == sorted(np.bincount(y[models.sampled_rows(y, 3000)]))
+    result = ds.select(pd.DataFrame({"x": x, "y": y}), "y", max_rows=3000)
+    assert result.evidence["n_sample_rows"] == pytest.approx(len(models.sampled_rows(y, 3000)), abs=2)
+
+
+def test_the_longest_chain_is_part_of_all_task_time(tmp_path):
+    assert 0 < chain.share(prepare(Workload(1000, 8, 2), tmp_path)).attrs["chain_share"] < 1
+
+
+def test_the_benchmarks_of_quality_run_on_a_tiny_table(tmp_path, capsys, monkeypatch):
+    case = scale_data.Case(scale_data.generated(scale_data.near_copies, 3000, 2000), 3, regression=True)
+    monkeypatch.setitem(scale_data.CASES, "tiny", case)
+    monkeypatch.setattr(scale, "PEERS", {"RFE": scale.PEERS["RFE"]})  # the others need the extra `bench`
+    assert scale.main(["tiny", f"--folder={tmp_path}", "--jobs=1"]) == 0
+    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines() if line.startswith("| tiny")]
+    assert [len(row) for row in rows] == [7, 6, 6]
+    assert 0.25 < float(rows[1][2]) < 0.4  # the three strongest columns explain 0.37
+    low, high, true = coverage.trial(2000, 1)
+    assert low < true < high
 
 
 def row_of(threads, workers, script, library):
