@@ -101,7 +101,7 @@ def _details(answers: Answers, report: Report, found: Findings) -> pd.DataFrame:
     ranks = np.zeros(len(names), int)
     ranks[ranking.units] = 1 + np.arange(len(ranking.units))
     ranks = ranks[unit_of]
-    related = ranking.related | (ranks <= ranking.n_related)
+    related = ranking.related | (ranks <= ranking.n_needed)
     if answers.target.task != "ranking":  # it must not be called unrelated beside a q-value that says otherwise
         related |= corrected(answers.statistics["dependence_p"].loc[report.names].to_numpy(float), "fdr_bh") < RELATED
     has_partner = found.likeness >= np.where(related, OVERLAPS, NEAR_COPY)

@@ -91,7 +91,6 @@ def assert_same(cached, fresh):
         {"groups": "shop"},
         {"time": "when"},
         {"where": [("c", ">", -1)]},
-        {"recipe": "auto", "max_rows": 1000, "cv": 2},
         {"recipe": [ds.DropDuplicates(), ds.MissingIndicators(), ds.KeepBest("auc", k=3)]},
     ],
     ids=str,
@@ -105,6 +104,14 @@ def test_a_window_that_slides_decodes_only_the_new_file(lake, tmp_path, decoded,
     assert decoded == {13}
     assert_same(cached, select(lake, **options))
     assert not caplog.records
+
+
+def test_auto_says_that_its_search_reads_every_file_again(lake, tmp_path, caplog):
+    select(lake, cache=tmp_path / "cache", recipe="auto")
+    slide(lake)
+    assert_same(select(lake, cache=tmp_path / "cache", recipe="auto"), select(lake, recipe="auto"))
+    [message] = caplog.messages
+    assert "11 cached files were read again, because auto's model changes" in message
 
 
 def test_a_window_that_only_loses_a_file_decodes_nothing(lake, tmp_path, decoded):

@@ -517,7 +517,7 @@ def test_built_in_recipes_warn_and_keep_what_matters_under_either_reading(graded
 
 def test_auto_chooses_as_for_classes_where_nothing_predicts_the_number(graded):
     data = graded.drop(columns="trend")
-    assert ds.select(data, "y").selected == ds.select(data, "y", task="classification").selected
+    assert ds.select(data, "y").selected == ds.select(data, "y", task="classification", k=1).selected == ["middle"]
 
 
 def test_a_task_that_is_set_needs_no_warning(graded):

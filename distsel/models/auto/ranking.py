@@ -26,7 +26,7 @@ class Ranking(Serialisable):
     gains: np.ndarray  # by unit
     n_needed: int  # the first so many are shown to add something that matters
     n_related: int  # and up to here they are related to the target, and no near-copy of one before
-    related: np.ndarray  # by feature
+    related: np.ndarray  # by feature, whether it is so by itself
     is_diffuse: bool  # whether many columns are related too faintly to show it singly
     least_p: float  # of any column, on the sample or on every row
     terms: dict[int, np.ndarray]
@@ -70,6 +70,7 @@ def assemble(problem: Problem, head: Head, admissions: Sequence[Admission]) -> R
         n_needed -= 1
 
     related, is_diffuse = related_features(head.alone.p_values, head.n_rows)
+    is_linked = related.copy()
     # Some show only beside the others. The fewer are left, the likelier that is (Benjamini, Krieger and Yekutieli).
     rate = RELATED / max(1 - related.mean(), FEWEST_UNRELATED)
     related[~related] = related_features(last.joint_p_values[~related], head.n_rows, rate)[0]
@@ -89,7 +90,7 @@ def assemble(problem: Problem, head: Head, admissions: Sequence[Admission]) -> R
     units = problem.units([*units, *rest])
     least_p = float(min(head.alone.p_values.min(), 2 * admissions[0].p_values.min()))
     terms = extended_model(head, admissions).terms
-    return Ranking(head, units, gains, n_needed, n_related, related, is_diffuse, least_p, terms)
+    return Ranking(head, units, gains, n_needed, n_related, is_linked, is_diffuse, least_p, terms)
 
 
 def rank_in_memory(problem: Problem, data: Binned) -> Ranking:
