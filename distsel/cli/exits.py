@@ -26,22 +26,46 @@ FAILED, BAD_INPUT, GATE_FAILED = 1, 2, 3
 
 
 INTERRUPTED = "Interrupted; the tasks were cancelled. An output is the earlier one or, if it was finished, the new one."
+AGAIN_SECONDS = 0.05
+
+
+class _Interrupt(KeyboardInterrupt):
+    """Python drops an exception that is raised in a finaliser, and some libraries swallow any. This one comes again.
+
+    One that reaches the top is never deleted, because the process ends there.
+    """
+
+    unwinding = False
+
+    def __del__(self) -> None:
+        _Interrupt.unwinding = False
+        again = threading.Timer(AGAIN_SECONDS, signal.raise_signal, self.args)
+        again.daemon = True
+        again.start()
+
+
+def _interrupt(number: int, _frame: Any) -> None:
+    # A closing terminal and its shell each send a signal, and the second would cut the cleaning short.
+    if number == signal.SIGINT or not _Interrupt.unwinding:
+        _Interrupt.unwinding = True
+        raise _Interrupt(number)
+
+
+def _unless_an_interrupt(dropped: sys.UnraisableHookArgs) -> None:
+    if dropped.exc_type is not _Interrupt:
+        sys.__unraisablehook__(dropped)
 
 
 @contextlib.contextmanager
 def _signals_as_ctrl_c() -> Iterator[None]:
-    """SIGTERM and SIGHUP unwind the run, which removes its temporary files. Under nohup, SIGHUP stays ignored."""
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    """Each unwinds the run, which removes its temporary files. Under nohup, SIGHUP stays ignored."""
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
     heeded = [number for number in numbers if signal.getsignal(number) not in (signal.SIG_IGN, None)]
-
-    def interrupt(_number: int, _frame: Any) -> None:
-        for number in heeded:  # a closing terminal and its shell each send one, and the second would cut the cleaning
-            signal.signal(number, signal.SIG_IGN)
-        raise KeyboardInterrupt
-
     with contextlib.ExitStack() as stack:
+        stack.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
+        sys.unraisablehook = _unless_an_interrupt
         for number in heeded if threading.current_thread() is threading.main_thread() else ():
-            stack.callback(signal.signal, number, signal.signal(number, interrupt))
+            stack.callback(signal.signal, number, signal.signal(number, _interrupt))
         yield
 
 

@@ -376,6 +376,37 @@ def test_ctrl_c_ends_local_workers(data, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+DROPS_A_SIGNAL = """
+import contextlib, signal, sys, time
+import distsel as ds
+from distsel.__main__ import run
+
+class Finaliser:
+    def __del__(self):
+        signal.raise_signal(signal.{name})
+
+def select(*_, **__):
+    {dropping}
+    time.sleep(3)
+    sys.exit(0)
+
+ds.select = select
+run()
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "dropping"),
+    [("SIGINT", "Finaliser()"), ("SIGTERM", "with contextlib.suppress(BaseException): Finaliser.__del__(None)")],
+)
+def test_a_signal_that_python_or_a_library_drops_still_ends_the_command(data, name, dropping):
+    script = DROPS_A_SIGNAL.format(name=name, dropping=dropping)
+    with process("-c", script, "select", data, *SCREEN, environment={}, stderr=subprocess.PIPE) as job:
+        _, logged = job.communicate(timeout=60)
+    assert job.returncode == 1
+    assert logged.startswith("Error: Interrupted")
+
+
 def _alive(child):
     with contextlib.suppress(psutil.NoSuchProcess):
         return child.status() != psutil.STATUS_ZOMBIE
