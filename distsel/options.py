@@ -152,6 +152,11 @@ class Options:
         return {role: name for role, name in named.items() if name is not None}
 
     @property
+    def queries(self) -> str | None:
+        """The groups of a ranking. Unlike others, they are needed in validation data too."""
+        return self.groups if self.task == "ranking" else None
+
+    @property
     def group_of(self) -> dict[str, str]:
         """For each column that is in one of `feature_groups`, that group's name."""
         return {name: label for label, members in self.feature_groups.items() for name in members}

@@ -49,7 +49,7 @@ def _leaks(answers: Answers, report: Report, found: Findings) -> None:
         if not answers.target.regression:
             scale, with_top, without = "AUC", (1 + with_top) / 2, (1 + without) / 2
         sign = f"carries the model: without it, the {scale} falls from {with_top:.2f} to {without:.2f}"
-        warn_of_leak(answers, names_of([found.diagnosis.top]), sign)
+        warn_of_leak(answers, names_of([found.diagnosis.top]), sign, "A strong column, or a leak")
 
 
 def warn_of_findings(answers: Answers, report: Report, found: Findings) -> None:

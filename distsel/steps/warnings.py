@@ -33,10 +33,10 @@ def could_show_a_leak(target: Target) -> bool:
     return target.counts.sum() >= FEWEST_ROWS and target.counts.sum() - target.counts.max() >= FEWEST_TO_SCORE
 
 
-def warn_of_leak(answers: Answers, names: Sequence[str], sign: str) -> None:
-    """Unless a warning names one of them already."""
+def warn_of_leak(answers: Answers, names: Sequence[str], sign: str, lead: str = "Likely leak") -> None:
+    """Unless a warning names one of them already: that one is then enough to explain the sign."""
     if answers.suspects.isdisjoint(names):
-        answers.warn(f"Likely leak: {few(names)} {sign}. {LEAK_REMEDY}")
+        answers.warn(f"{lead}: {few(names)} {sign}. {LEAK_REMEDY}")
         answers.suspects.update(names)
 
 
@@ -47,7 +47,7 @@ def _is_named_like_one(name: str) -> bool:
 def _possible_keys(data: Description) -> list[str]:
     """An excluded key still ties its rows together. Of the excluded columns, only those named like one are read."""
     options = data.options
-    if options.groups or options.fold_column:
+    if options.queries or options.fold_column:
         return []
     left_out = set(options.exclude).difference(data.unread, options.roles.values())
     names = [*data.names, *(name for name in options.exclude if name in left_out and _is_named_like_one(name))]
@@ -67,6 +67,29 @@ def _is_key(data: Description, name: str, column: pd.Series) -> bool:
     return n_distinct >= MANY_GROUPS and (
         _is_named_like_one(name) or (has_few_rows_each and (is_number or same >= 0.3))
     )
+
+
+def _crosses(key: pd.Series, groups: pd.Series, n_rows: int) -> bool:
+    """Whether the key spans several groups, and its rows agree well beyond what sharing a group would explain."""
+    if not key["n_values"] < groups["n_values"]:
+        return False
+    sharing_a_group = (n_rows / groups["n_values"] - 1) / (n_rows / key["n_values"] - 1)
+    return key["same_value_r"] > 1.5 * sharing_a_group * groups["same_value_r"]
+
+
+def _warn_of_keys(answers: Answers, every: pd.DataFrame) -> None:
+    data, groups = answers.data, answers.data.options.groups
+    agreement = every.reindex(_possible_keys(data), columns=["same_value_z"])["same_value_z"]
+    for name in agreement.index[agreement > 4]:
+        key = every.loc[name]
+        if _is_key(data, name, key) and (not groups or _crosses(key, every.loc[groups], data.n_rows)):
+            answers.suspects.update([name] if _is_named_like_one(name) else [])  # any other may be a leak too
+            instead = f", in place of {groups!r}" if groups else ""
+            answers.warn(
+                f"{name!r} looks like a repeated key ({key['n_values']:,.0f} values in {data.n_rows:,} rows, and rows "
+                "with one value agree on the target). If the model will meet new values of it, held-out scores are "
+                f"too high: pass groups={name!r} (--groups){instead}."
+            )
 
 
 def _warn_of_codes(answers: Answers, found: Mapping[str, Sequence[float]]) -> None:
@@ -104,9 +127,11 @@ class Warn(Step):
 
     def requests(self, data: Description) -> Sequence[Request]:
         separation = [] if data.require_target().regression else ["auc"]
+        keys = _possible_keys(data)
+        groups = [data.options.groups] if keys and data.options.groups else []
         return [
             Statistics(["sentinel", "mi", "test", *separation, "ranks"]),  # the report's heat map uses the ranks
-            Statistics("agreement", _possible_keys(data)),
+            Statistics("agreement", [*keys, *groups]),
         ]
 
     def decide(self, answers: Answers) -> Outcome:
@@ -115,15 +140,7 @@ class Warn(Step):
         _warn_of_codes(answers, {target.name: target.sentinels, **table["sentinels"]})
         if target.counts.sum() < FEWEST_ROWS:
             return Outcome()
-        agreement = every.reindex(_possible_keys(answers.data), columns=["same_value_z"])["same_value_z"]
-        for name in agreement.index[agreement > 4]:
-            if _is_key(answers.data, name, every.loc[name]):
-                answers.suspects.update([name] if _is_named_like_one(name) else [])  # any other may be a leak too
-                answers.warn(
-                    f"{name!r} looks like a repeated key ({every.at[name, 'n_values']:,.0f} values in "
-                    f"{answers.data.n_rows:,} rows, and rows with one value agree on the target). If the model will "
-                    f"meet new values of it, held-out scores are too high: pass groups={name!r} (--groups)."
-                )
+        _warn_of_keys(answers, every)
         if not could_show_a_leak(target):
             return Outcome()
         explained = table["mi"] / entropy(target.weights)

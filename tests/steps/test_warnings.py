@@ -172,6 +172,18 @@ def test_only_values_make_a_key(rng, key, kind):
     assert_warns(frame, [f"{key!r} looks like a repeated key"], groups=key)
 
 
+@pytest.mark.parametrize("validated", [False, True])
+def test_a_key_that_spans_the_groups_is_reported(rng, validated):
+    visit = rng.integers(3000, size=9000)
+    patient = rng.permutation(600)[visit // 5]
+    frame = pd.DataFrame({"visit": visit, "patient": patient, "minute": rng.integers(1440, size=3000)[visit]})
+    frame["y"] = 2 * rng.normal(size=600)[patient] + rng.normal(size=3000)[visit] + rng.logistic(size=9000) > 0
+    given = {"validation": frame.drop(columns="visit")[:500]} if validated else {}
+    [warning] = warnings_of(frame, groups="visit", recipe="screen", **given)
+    assert "groups='patient' (--groups), in place of 'visit'" in warning
+    assert warnings_of(frame, groups="patient", recipe="screen") == []
+
+
 def test_a_keys_name_is_no_evidence(clean, rng):
     assert warnings_of(clean.assign(customer_id=rng.integers(200, size=ROWS))) == []
 
