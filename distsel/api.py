@@ -41,15 +41,19 @@ from .steps.warnings import Warn
 Steps = str | os.PathLike[str] | Step | Sequence[Step]
 
 
-def _open(
-    data: Any, options: Options, steps: Sequence[Step] = (), estimator: Any = None
-) -> AbstractContextManager[Dataset]:
+def _suited(options: Options, steps: Sequence[Step] = (), estimator: Any = None) -> Options:
     """With a task that suits the steps and the estimator."""
     require(
         options.task != "ranking" or any(isinstance(step, BoostedTrees) for step in steps),
         "Only select with the recipe 'auto', or with BoostedTrees, ranks within groups; use that, or leave task out.",
     )
-    return open_dataset(data, with_implied_task(options, steps, estimator))
+    return with_implied_task(options, steps, estimator)
+
+
+def _open(
+    data: Any, options: Options, steps: Sequence[Step] = (), estimator: Any = None
+) -> AbstractContextManager[Dataset]:
+    return open_dataset(data, _suited(options, steps, estimator))
 
 
 def _selection_call(data: Any, **keywords: Any) -> tuple[Any, Recipe, Options]:
@@ -132,7 +136,7 @@ def dry_run(
     ['survey of the target and where', 'statistics, exact', 'correlations']
     """
     data, chosen, keywords = _selection_call(data, target=target, recipe=recipe, k=k, **options)
-    with open_unsurveyed(data, with_implied_task(keywords, chosen.steps), dry=True) as dataset:
+    with open_unsurveyed(data, _suited(keywords, chosen.steps), dry=True) as dataset:
         return planned_passes(dataset, chosen)
 
 

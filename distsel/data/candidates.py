@@ -63,7 +63,7 @@ def catalog_of(source: Source, validation: Source | None, candidates: list[str],
     where = Where.parse(options.where)
     fields = dict(source.fields)
     if validation:
-        roles = [options.target, options.weights, options.groups if options.task == "ranking" else None]
+        roles = [options.target, options.weights, options.queries]
         fields = _with_validation(source, validation, list({*candidates, *where.columns, *filter(None, roles)}))
     for name in [*options.roles.values(), *where.columns]:
         if fields[name].kind == "unsupported":

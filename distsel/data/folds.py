@@ -21,6 +21,11 @@ from .blocks import FileRows
 GROUPS_PER_FOLD = 20  # from which chance fills the folds evenly enough
 
 
+def group_hashes(column: Column, key: np.uint64) -> np.ndarray:
+    """Rows with no group make one."""
+    return pd.util.hash_array(np.where(column.valid, order_keys(column.values), 0).view(np.uint64) ^ key)
+
+
 @dataclass(frozen=True)
 class Folds:
     """With a `column`, its coding or else its hash gives each row's fold. Without one, each file's shuffle does."""
@@ -41,8 +46,7 @@ class Folds:
     def of_column(self, column: Column, seed: int) -> np.ndarray:
         if self.coding:
             return self.coding(column)
-        keys = np.where(column.valid, order_keys(column.values), 0).view(np.uint64)  # rows with no group make one
-        return (pd.util.hash_array(keys ^ key_of("groups", seed)) % self.count).astype(np.uint16)
+        return (group_hashes(column, key_of("groups", seed)) % self.count).astype(np.uint16)
 
     def first_folds(self, file: FileRows, seed: int) -> np.ndarray:
         """For each stratum of a file, the fold of the first row in its shuffle. The others follow in turn.

@@ -53,6 +53,8 @@ def resolved(options: Options, names: Collection[str]) -> Options:
     changes: dict[str, Any] = {role: match(name, known, f"{role} column") for role, name in typed.items()}
     roles = {*options.roles.values(), *changes.values()}
     changes["feature_groups"] = {label: _expanded(own, known, roles) for label, own in options.feature_groups.items()}
+    for label, own in changes["feature_groups"].items():
+        require(own, f"{label!r} in feature_groups matches only the target and other columns that are no candidates.")
     for keyword in ("columns", "exclude", "keep", "categorical"):
         if listed := getattr(options, keyword):
             changes[keyword] = _expanded(listed, known, roles)

@@ -13,13 +13,14 @@ from dask.delayed import Delayed
 from ..data.blocks import Block
 from ..data.context import RowContext
 from ..models.auto import splits
-from ..models.auto.binned import Binned
+from ..models.auto.binned import Binned, share_within_queries
 from ..models.sample import SampleSize
 from ..stats.column import order_keys
 from ..stats.histogram import quantile_codes
+from ..stats.jit import GOLDEN
 from ..stats.sampling import generator
 from ..stats.serialising import Serialisable
-from .binning import Binning, binned_reads, by_query, decoded_columns
+from .binning import Binning, binned_reads, by_query, decoded_columns, dependence_column
 from .dataset import Dataset
 from .sample import NEEDS, Quotas, files_of, in_quota, plan_quotas
 from .scan import columns_at_once
@@ -30,7 +31,6 @@ MOST_CELLS = 2 * 10**8
 CLASS_CELLS = 50  # what each class of many adds to a row, in outputs and their derivatives
 PER_TREE_ROW = 2.5  # the rows that tune and judge come on top of those that trees are fitted on
 STRETCHES = 180
-MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,14 @@ class Draw(Serialisable):
 
 
 def _draw(
-    context: RowContext, blocks: Sequence[Block], binning: Binning, quotas: Quotas, factors: np.ndarray, share: float
+    context: RowContext,
+    blocks: Sequence[Block],
+    binning: Binning,
+    quotas: Quotas,
+    factors: np.ndarray,
+    shares: tuple[float, float],
 ) -> list[Draw]:
-    """For a ranking, the `share` of the queries. Otherwise rows by `quotas`, whose weights take on `factors`."""
+    """Rows by `quotas`, whose weights take on `factors`. For a ranking, `shares` of the queries and of their rows."""
     target, reader, draws = context.target, context.reader(), []
     assert target
     for block in blocks:
@@ -54,7 +59,8 @@ def _draw(
             if target.task == "ranking":
                 keys = binning.group_keys(batch, context)
                 assert keys is not None
-                chosen = np.flatnonzero((keys / 2.0**64 <= share) & rows.labelled)
+                within = generator("queries", context.setting.seed + rows.start).random(len(rows)) < shares[1]
+                chosen = np.flatnonzero((keys / 2.0**64 <= shares[0]) & within & rows.labelled)
             else:
                 chosen = in_quota(block, rows, stratum, quotas)
             if not len(chosen):
@@ -67,8 +73,8 @@ def _draw(
             codes: dict[bool, list[np.ndarray]] = {True: [], False: []}
             for feature, column in decoded_columns(batch, binning, range(len(binning.names)), at_once):
                 codes[binning.ordered[feature]].append(binning.codes(feature, column))
-                keys = (order_keys(column.values) * column.valid).view(np.uint64) * MIXER
-                hashes *= MIXER
+                keys = (order_keys(column.values) * column.valid).view(np.uint64) * GOLDEN
+                hashes *= GOLDEN
                 hashes ^= hashes >> np.uint64(32)
                 hashes += keys, np.roll(keys.take(shuffle), random.integers(len(keys)))
             numbers, levels = (np.reshape(codes[ordered], (-1, len(chosen))) for ordered in (True, False))
@@ -120,10 +126,10 @@ def draw_tasks(dataset: Dataset, binning: Binning, lifts: bool) -> list[Delayed]
         assert dataset.context.target
         factors = np.ones(dataset.context.target.n_strata) if factors is None else factors
         share = size / sum(file.strata[:-1].sum() for file in files_of(blocks).values())
-        if blocks[0].held_out and dataset.options.task != "ranking":
-            binning = replace(binning, groups=None)
+        within = share_within_queries(share, size, dataset.rows_per_group)
+        binning = replace(binning, groups=dependence_column(dataset, blocks[0].held_out))
         for read in binned_reads(dataset, binning.names, blocks):
             own = {name: quotas[name] for name in files_of(read.blocks)}
-            call = partial(_draw, binning=binning, quotas=own, factors=factors, share=share)
+            call = partial(_draw, binning=binning, quotas=own, factors=factors, shares=(share / within, within))
             tasks.append(dataset.task(call, read, "samples"))
     return tasks

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from ..data.blocks import Block
 from ..data.context import RowContext
+from ..data.folds import group_hashes
 from ..data.reading import Batch
 from ..models.auto import splits
 from ..models.auto.binned import Binned
@@ -49,10 +49,9 @@ class Binning:
         if self.groups is None:
             return None
         column = batch.column(self.groups)
-        keys = np.where(column.valid, order_keys(column.values), 0)
         if self.in_time:
-            return keys
-        return pd.util.hash_array(keys.view(np.uint64) ^ key_of("sampled groups", context.setting.seed))
+            return np.where(column.valid, order_keys(column.values), 0)
+        return group_hashes(column, key_of("sampled groups", context.setting.seed))
 
     def rows(self, context: RowContext, batch: Batch, rows: Rows, chosen: np.ndarray) -> Binned:
         """Without their codes, and with their groups as keys. `batch` holds the chosen rows only."""
@@ -98,10 +97,16 @@ def decoded_columns(
         yield from zip(some, batch.columns([binning.names[feature] for feature in some]).values())
 
 
-def binned_reads(dataset: Dataset, names: Sequence[str], blocks: Sequence[Block]) -> list[Read]:
+def dependence_column(dataset: Dataset, held_out: bool) -> str | None:
+    """The groups or, failing those, the times that make the folds."""
     options = dataset.options
+    if held_out:
+        return options.queries
+    return options.groups or (options.time if dataset.context.folds.column == options.time else None)
+
+
+def binned_reads(dataset: Dataset, names: Sequence[str], blocks: Sequence[Block]) -> list[Read]:
     if not blocks:
         return []
-    has_groups = options.groups and (options.task == "ranking" or not blocks[0].held_out)
-    columns = [*names, str(options.groups)] if has_groups else names
+    columns = [*names, *filter(None, [dependence_column(dataset, blocks[0].held_out)])]
     return [Read(run, columns) for run in shared_out(blocks, len(names), dataset.runner.threads)]

@@ -51,6 +51,7 @@ class Dataset:
     tally: Tally = field(default_factory=Tally)
     warnings: tuple[str, ...] = ()
     surveyed: bool = False  # whether that took a pass
+    rows_per_group: float = 1.0
 
     @property
     def n_rows(self) -> int:

@@ -54,10 +54,9 @@ def _open_validation(source: Source, options: Options, workspace: Workspace) -> 
     """It needs the features, the target and the weights, any queries, and no column that only shapes folds."""
     if options.validation is None:
         return None
-    groups = options.groups if options.task == "ranking" else None
     unused = {*source.index_columns, options.groups, options.time}
     used = [name for name in columns_to_read(options, source.fields) if name not in unused]
-    options = replace(options, columns=used, exclude=(), feature_groups=None, groups=groups, time=None)
+    options = replace(options, columns=used, exclude=(), feature_groups=None, groups=options.queries, time=None)
     return open_source(options.validation, options, workspace, {})
 
 

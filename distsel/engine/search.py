@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,8 @@ from ..models.auto.score_tests import GradientSums
 from ..models.auto.search import Sample
 from ..stats.coding import Coding
 from ..stats.rows import Splits
-from ..stats.serialising import Serialisable
 from .binned_sample import Draw, assemble, draw_tasks, sample_size
-from .binning import Binning, binned_reads, parts_of_folds
+from .binning import Binning, binned_reads, dependence_column, parts_of_folds
 from .dataset import Dataset, Read
 from .executor.graph import task
 from .gradients import gradient_sums
@@ -39,7 +39,7 @@ SIZES_PER_TASK = 4
 
 
 @dataclass(frozen=True)
-class _Overview(Serialisable):
+class _Overview:
     loss: losses.Loss
     n_rows: int
     n_choosing: int
@@ -152,27 +152,22 @@ class _Run:
         key = None if nodes else [stage.__name__, self.binning.names, self.request.lifts, self.aim, values]
         return self.runner.cached_task(_fit, self.held, *nodes, key=key, folder="partial", stage=stage, **values)
 
-    def _on_every_row(self, head: Head) -> Ranking:
-        overview = self.overview
-        admissions: list[Admission] = []
-        for label in EVERY_ROW:
-            model = ranking.extended_model(head, admissions)
-            sums, steps = gradient_sums(
-                self.dataset, self.binning, overview.loss, model, overview.reserved, overview.last_period
-            )
-            admission = self._task(_extend, sums, head=head, earlier=list(admissions))
-            admissions += self.runner.run("Testing columns on every row", [admission], steps)
-            self.passes.append(label)
-            if not ranking.admits_more(head, admissions[-1]):
-                break
-        return ranking.assemble(self.aim.problem, head, admissions)
+    def _on_every_row(self, earlier: Sequence[Admission], head: Head) -> Admission:
+        overview, model = self.overview, ranking.extended_model(head, earlier)
+        sums, steps = gradient_sums(
+            self.dataset, self.binning, overview.loss, model, overview.reserved, overview.last_period
+        )
+        admission = self._task(_extend, sums, head=head, earlier=earlier)
+        self.passes.append(EVERY_ROW[len(earlier)])
+        return self.runner.run("Testing columns on every row", [admission], steps)[0]
 
     def findings(self) -> search.Findings:
         overview, request = self.overview, self.request
         sampled = _is_sampled(self.dataset, self.binning.names)
         in_folds = [self._task(search.rank_fold, fold=fold) for fold in range(overview.n_folds)]
         ranked, *by_fold = self.runner.run("Ranking columns", [self._task(_head if sampled else _rank), *in_folds])
-        ranked = self._on_every_row(ranked) if sampled else ranked
+        if sampled:
+            ranked = ranking.rank_forward(self.aim.problem, ranked, partial(self._on_every_row, head=ranked))
 
         n_forced = len(self.aim.problem.units(self.aim.problem.forced))
         sizes = sizing.sizes_to_try(ranked, request.k, n_forced, is_ample=not by_fold)
@@ -211,8 +206,8 @@ def run_search(dataset: Dataset, request: Search, names: Sequence[str], codings:
     aim = _Aim(problem, target.task, options.loss, target.lowest, len(target.modelled), target.may_be_classes)
     ordered = np.array([context.catalog.fields[name].kind != "categorical" for name in names])
     parts = parts_of_folds(dataset)
-    in_time = context.folds.column is not None and context.folds.column == options.time and not options.groups
-    groups = options.time if in_time else options.groups
+    groups = dependence_column(dataset, held_out=False)
+    in_time = groups is not None and groups != options.groups
     binning = Binning(names, [codings[name] for name in names], ordered, groups, in_time, parts)
 
     def compute() -> Report:

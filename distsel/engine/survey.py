@@ -141,7 +141,8 @@ def _with_groups(dataset: Dataset, name: str) -> tuple[Dataset, Histogram]:
         np.unique(view[RowSample].values, return_inverse=True)[1] if design_effect > 1 and not view.binned else None
     )
     setting = replace(setting, design_effect=design_effect, sampled_groups=sampled)
-    return replace(dataset, context=replace(dataset.context, setting=setting)), view.histogram
+    context = replace(dataset.context, setting=setting)
+    return replace(dataset, context=context, rows_per_group=dataset.n_rows / max(n_distinct, 1)), view.histogram
 
 
 def _with_held_out(dataset: Dataset, target: Target, own: Summary) -> Dataset:

@@ -32,7 +32,8 @@ def _assumed(dataset: Dataset, regression: bool) -> Dataset:
     given = options.target, Coding(np.zeros(0), np.zeros(0)), counts, counts, 0
     number = Ranking if options.task == "ranking" else Continuous
     target: Target = number(*given) if regression else Binary(*given, classes=(0, 1))
-    folds = Folds(Splits.folds(options.cv if isinstance(options.cv, int) else 5), "stratified")
+    column = options.fold_column or options.time or options.groups
+    folds = Folds(Splits.folds(options.cv if isinstance(options.cv, int) else 5), "stratified", column)
     return survey.with_folds(survey.with_target(dataset, target), folds)
 
 

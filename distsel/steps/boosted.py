@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import require
+from ..models.auto.forward import RELATED
 from ..models.auto.request import Report, Search
 from ..models.auto.search import Findings
 from ..results.nested import n_doubtful, verdicts
@@ -21,7 +22,6 @@ from .learning import scorer_for, scorer_of, scores_weighted
 from .ranking import KeepBest
 from .requests import Request, Statistics
 
-RELATED = 0.05  # a false discovery rate
 OVERLAPS = 0.3  # the correlation of two effects, from which a related column is said to be covered
 NEAR_COPY = 0.8  # and from which any is
 

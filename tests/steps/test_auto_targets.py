@@ -9,6 +9,7 @@ from sklearn.metrics import ndcg_score, roc_auc_score
 
 import distsel as ds
 from benchmarks.quality_data import faint
+from distsel.engine import binned_sample
 
 REAL = ["x0", "x1", "x2", "x3"]
 
@@ -60,6 +61,7 @@ def test_log_loss_with_a_class_of_two_rows(n_classes):
         ({"loss": "absolute"}, "loss must be"),
         ({"loss": "poisson"}, "needs a target of 0 or more"),
         ({"loss": "log"}, "does not suit"),
+        ({"feature_groups": {"answers": ["y*"]}}, "matches only the target"),
         ({"task": "ranking"}, "groups="),
         ({"task": "ranking", "groups": "query"}, "relevance of 0 or more"),
         ({"task": "ranking", "groups": "query", "recipe": "screen"}, "recipe 'auto'"),
@@ -101,6 +103,14 @@ def test_a_ranking_with_time_or_validation_data(searches):
     assert result.evidence["score_chosen"] == pytest.approx(best, abs=0.02)
 
 
+def test_a_ranking_of_a_few_queries_that_are_each_larger_than_the_sample(monkeypatch):
+    monkeypatch.setattr(binned_sample, "MOST_ROWS", 4000)
+    monkeypatch.setattr(binned_sample, "FEWEST_ROWS", 4000)
+    frame, signal, rng = table(40_000, 8)
+    frame = frame.assign(query=frame.index % 6, y=np.digitize(signal + rng.normal(size=40_000), [0, 1, 2]))
+    assert ds.select(frame, "y", task="ranking", groups="query", max_rows=1000, k=4).selected == REAL
+
+
 @pytest.fixture(scope="module")
 def ames(shared_data):
     return pd.read_csv(shared_data / "ames.csv").drop(columns="Id")
@@ -127,6 +137,8 @@ def test_many_faint_columns_on_few_rows_are_kept_as_doubtful():
     result = ds.select(x.assign(y=y), "y")
     assert len(result.selected) > 590 / 3
     assert result.evidence["n_doubtful"] > 590 / 4
+    best_alone = x.corrwith(pd.Series(y)).abs().nlargest(40).index
+    assert best_alone.isin(result.top(20).selected).sum() >= 15
 
 
 @pytest.mark.parametrize("seed", [0, 1])

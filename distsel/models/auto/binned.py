@@ -14,6 +14,12 @@ from ...stats.serialising import Serialisable
 
 RIVALS = 5
 FEWEST_STRETCHES = 8
+FEWEST_QUERIES = 20
+
+
+def share_within_queries(share: float, n_drawn: int, rows_per_query: float) -> float:
+    """For a sample of this share of the rows. Queries stay whole, unless it could then hold only a few."""
+    return max(share, min(n_drawn / FEWEST_QUERIES / rows_per_query, 1))
 
 
 @dataclass(frozen=True)
@@ -96,16 +102,18 @@ class Binned(Serialisable):
         return values if self.clusters is None else np.bincount(self.clusters, values)
 
     def thinned(self, most: int, stratum: np.ndarray | None, seed: int) -> Binned:
-        """A weighted sample in which rare strata are lifted. With no strata, it takes whole queries."""
+        """A weighted sample in which rare strata are lifted. With no strata, it is one of queries."""
         if len(self) <= most:
             return self
         random = generator("thinning", seed)
         if stratum is None:
-            sizes = self.group_sizes
+            within = share_within_queries(most / len(self), most, self.group_sizes.mean())
+            data = self if within == 1 else self.take(np.flatnonzero(random.random(len(self)) < within))
+            sizes = data.group_sizes
             order = random.permutation(len(sizes))
             taken = np.zeros(len(sizes), bool)
             taken[order[: max(np.searchsorted(np.cumsum(sizes[order]), most), 1)]] = True
-            return self.take(np.flatnonzero(np.repeat(taken, sizes)))
+            return data.take(np.flatnonzero(np.repeat(taken, sizes)))
         sizes = np.bincount(stratum)
         chances = (stratum_quotas(sizes, most, max(most // (2 * len(sizes)), 1)) / np.maximum(sizes, 1)).clip(1e-12)[
             stratum

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...stats.metrics.classical import anova
-from ...stats.ranks import midranks
+from ...stats.ranks import midranks, rank_correlation
 from ...stats.serialising import Serialisable
 from ..scoring import auc_of
 from .binned import Binned
@@ -46,7 +46,7 @@ def _association(problem: Problem, split: Split, units: Sequence[int], ranking: 
     predictions = problem.loss.predictions(model.outputs(rows))
     if predictions.ndim > 1:
         return 2 * auc_of(rows.y, predictions, getattr(problem.loss, "classes", [0, 1]), rows.weight) - 1
-    return float(np.corrcoef(midranks(predictions), midranks(rows.y))[0, 1]) if np.ptp(predictions) else 0.0
+    return rank_correlation(predictions, rows.y)
 
 
 def _perfect(problem: Problem, splits: Sequence[Split], leading: list[int], ranking: Ranking) -> Sequence[int]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,7 @@ from .score_tests import GradientSums
 
 FEWEST_UNRELATED = 0.2  # the share of the columns that is assumed to be, at least
 NEGLIGIBLE = 1 / 40  # of the margin, for one column
+FORWARD_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,11 @@ def extended_model(head: Head, admissions: Sequence[Admission]) -> Model:
     return model
 
 
-def admits_more(head: Head, admission: Admission) -> bool:
+def _admits_more(head: Head, admission: Admission) -> bool:
     return bool((admission.gains[admission.admitted] > NEGLIGIBLE * head.margin).any())
 
 
-def assemble(problem: Problem, head: Head, admissions: Sequence[Admission]) -> Ranking:
+def _assemble(problem: Problem, head: Head, admissions: Sequence[Admission]) -> Ranking:
     last, n_features = admissions[-1], len(problem.unit_of)
     by_feature = last.gains.copy()
     for each in admissions:
@@ -76,7 +77,8 @@ def assemble(problem: Problem, head: Head, admissions: Sequence[Admission]) -> R
     related[~related] = related_features(last.joint_p_values[~related], head.n_rows, rate)[0]
     runners_up = merged(head.runners_up, {unit: gains[unit] for unit in problem.units(last.runners_up)})
     alone = np.lexsort((-head.alone.gains, head.alone.p_values)).tolist()
-    rest = [*runners_up, *alone]
+    # Among many faint columns, a gain beside the others is mostly chance, and overlapping ones average noise out.
+    rest = alone if is_diffuse else [*runners_up, *alone]
     related[problem.unit_of[related]] = True
     twins = head.alone.twins
     is_covered = np.zeros(n_features, bool)
@@ -93,10 +95,18 @@ def assemble(problem: Problem, head: Head, admissions: Sequence[Admission]) -> R
     return Ranking(head, units, gains, n_needed, n_related, is_linked, is_diffuse, least_p, terms)
 
 
+def rank_forward(problem: Problem, head: Head, step: Callable[[Sequence[Admission]], Admission]) -> Ranking:
+    """`step` makes a forward step after the earlier ones."""
+    admissions = [step([])]
+    while len(admissions) < FORWARD_STEPS and _admits_more(head, admissions[-1]):
+        admissions.append(step(tuple(admissions)))
+    return _assemble(problem, head, admissions)
+
+
 def rank_in_memory(problem: Problem, data: Binned) -> Ranking:
     head = find_head(problem, data)
-    admissions = [extend(problem, data, head, [], sums_of(problem, head.model, data))]
-    if admits_more(head, admissions[0]):
-        sums = sums_of(problem, extended_model(head, admissions), data)
-        admissions.append(extend(problem, data, head, admissions, sums))
-    return assemble(problem, head, admissions)
+
+    def step(earlier: Sequence[Admission]) -> Admission:
+        return extend(problem, data, head, earlier, sums_of(problem, extended_model(head, earlier), data))
+
+    return rank_forward(problem, head, step)

@@ -52,7 +52,7 @@ class Measure(NamedTuple):
 
 
 MODEL_MEASURES = {
-    "importance": Measure("What the column adds to those ranked above it"),
+    "importance": Measure("How much the model gains from the column"),
     "importance_mean": Measure("Score lost by shuffling the column"),
     "coefficient": Measure("Lasso coefficient, by magnitude"),
     "model_score": Measure("Score of a model on the column alone"),

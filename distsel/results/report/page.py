@@ -24,7 +24,7 @@ NOTEBOOK_ROWS = 15
 NUMBERS = {
     "rank": ("rank", "Place in the ranking; 1 is best", False),
     "chosen_share": ("chosen in", "The share of the searches that chose the column", True),
-    "importance": ("importance", "What the column adds to those ranked above it", False),
+    "importance": ("importance", "How much the model that ranked the columns gains from this one", False),
     "importance_mean": ("shuffling loss", "Score lost by shuffling the column", False),
     "coefficient": ("coefficient", "Lasso coefficient", False),
     "model_score": ("model score", "Score of a model on the column alone", False),
