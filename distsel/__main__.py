@@ -1,5 +1,7 @@
 import atexit
 import gc
+import io
+import sys
 
 from .cli import main
 
@@ -9,6 +11,9 @@ def run() -> None:
     # imported and again at exit, would slow every short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Windows gives a redirected one a code page that lacks most names
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     main(prog_name="distsel")
 
 

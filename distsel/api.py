@@ -125,7 +125,7 @@ def dry_run(
     Returns
     -------
     DataFrame
-        A row for each pass, with its `tasks`, `file_opens`, `bytes` and `memory_per_task`.
+        A row for each pass, with its `tasks`, `file_opens`, `requests`, `bytes` and `memory_per_task`.
 
     Examples
     --------

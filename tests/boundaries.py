@@ -6,7 +6,8 @@ from typing import NamedTuple
 import pytest
 
 from distsel.data import blocks
-from distsel.data.sources import frames, parquet
+from distsel.data.sources import frames
+from distsel.data.sources.parquet import source as parquet
 from distsel.engine import pairwise
 from distsel.engine.executor import graph, sizing
 from distsel.stats.states import base

@@ -19,7 +19,7 @@ LAYERS = [
     {"models"},
     {"data"},
     {"stats"},
-    {"errors", "keywords", "options", "redact"},
+    {"build", "errors", "kernel_cache", "keywords", "options", "redact"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 SOURCES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))

@@ -77,7 +77,9 @@ def _select(data: Any, out: str | None, form: str, **keywords: Any) -> None:
 @click.option("--k", type=int, help="How many columns to keep; by default the data decides.")
 @click.option("--recipe", help="auto (the default), screen, or a TOML file of steps or of a whole job.")
 @click.option("--out", metavar="DIR", help="Save the result in this folder.")
-@click.option("--dry-run", is_flag=True, help="Print the passes, tasks, bytes and memory, from the footers alone.")
+@click.option(
+    "--dry-run", is_flag=True, help="Print the passes, tasks, requests, bytes and memory, from the footers alone."
+)
 @format_flag
 @shared_flags
 def select(data: tuple[str, ...], dry_run: bool, form: str, **keywords: Any) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from .remote.requests import SHORT_BYTES
 from .schema import Field
 from .sources.base import Fragment, Piece, Source, rows_to_join
 
@@ -60,7 +61,8 @@ class Block:
 def column_bytes(blocks: Iterable[Block], fields: Sequence[Field]) -> int:
     """The least memory that such a column takes, on average, while many are read side by side."""
     cell = 1 + sum(np.dtype(field.held_as).itemsize for field in fields) / max(len(fields), 1)
-    return min(int(cell * max(piece.n_rows for block in blocks for piece in block.pieces)), STREAM_BYTES)
+    longest = max((piece for block in blocks for piece in block.pieces), key=lambda piece: piece.n_rows)
+    return min(int(cell * longest.n_rows), STREAM_BYTES + 2 * SHORT_BYTES * longest.remote)
 
 
 def _packed(items: Sequence[Item], sizes: Iterable[int], most: int) -> list[list[Item]]:
@@ -100,12 +102,12 @@ def pieces_by_file(source: Source) -> list[list[Piece]]:
     return [[source.pieces[index] for index, _, _ in covered] for covered in by_file]
 
 
-def blocks_of(source: Source, by_file: bool = False, held_out: bool = False) -> list[Block]:
+def blocks_of(source: Source, n_runs: int, by_file: bool = False, held_out: bool = False) -> list[Block]:
     """If `by_file`, each file is one block."""
     if by_file:
         runs = pieces_by_file(source)
     else:
-        most = rows_to_join(source.n_rows, len(source.fields), BLOCK_ROWS)
+        most = rows_to_join(source.n_rows, len(source.fields), BLOCK_ROWS, n_runs)
         runs = _packed(source.pieces, (piece.n_rows for piece in source.pieces), most)
     sizes = [sum(piece.n_rows for piece in run) for run in runs]
     files = [FileRows(fragment, np.array([fragment.n_rows])) for fragment in source.fragments]

@@ -78,5 +78,6 @@ def catalog_of(source: Source, validation: Source | None, candidates: list[str],
     codes = {
         name: missing_codes(values, field) for name, field in fields.items() if (values := options.missing_in(name))
     }
+    widths = {**(validation.widths if validation else {}), **source.widths}
     codes_held = {name: values for name, values in codes.items() if values is not None}
-    return Catalog(fields, where, codes_held, unread=source.unread, weights=options.weights)
+    return Catalog(fields, where, codes_held, unread=source.unread, weights=options.weights, widths=widths)

@@ -14,7 +14,9 @@ from ..stats.setting import Setting
 from ..stats.states.base import Context, Need
 from .blocks import Block, FileRows, Span
 from .folds import Folds
-from .reading import Batch, Catalog, Reader
+from .reader import Reader
+from .reading import Batch, Catalog
+from .sources.opened import AHEAD_BYTES
 from .targets import Target
 
 OF_THE_TARGET = frozenset({Context.LABEL, Context.Y, Context.FOLD})
@@ -93,9 +95,10 @@ class RowContext:
     weights: Weights | None = None
     folds: Folds = field(default_factory=Folds.none)
     setting: Setting = field(default_factory=Setting)
+    ahead_bytes: int = AHEAD_BYTES  # of remote data, fetched before it is decoded
 
     def reader(self) -> Reader:
-        return Reader(self.catalog, self.task_bytes)
+        return Reader(self.catalog, self.task_bytes, self.ahead_bytes)
 
     def with_roles(self, names: Sequence[str]) -> list[str]:
         """These columns, and those that give their rows' context."""
@@ -107,13 +110,21 @@ class RowContext:
         return replace(self, catalog=self.catalog.projected(self.with_roles(names)))
 
     def walk(
-        self, reader: Reader, block: Block, names: Sequence[str], at_once: int, needs: Collection[Need]
-    ) -> Iterator[tuple[Batch, Rows]]:
-        """The block's batches, each with as much about its rows as the needs call for."""
+        self,
+        blocks: Sequence[Block],
+        names: Sequence[str],
+        at_once: int,
+        needs: Collection[Need],
+        early: Sequence[str] = (),
+        reader: Reader | None = None,
+    ) -> Iterator[tuple[Block, Batch, Rows]]:
+        """As `Reader.batches`, with as much about the rows as the needs call for."""
         target = self.target if OF_THE_TARGET.intersection(needs) else None
-        cursor = _Cursor(block.spans, self.setting.seed)
-        start = block.start
-        for batch in reader.batches(block, self.with_roles(names) if target or self.weights else names, at_once):
+        early = self.with_roles(early) if target or self.weights else early
+        last = None
+        for block, batch in (reader or self.reader()).batches(blocks, names, at_once, early):
+            if block is not last:
+                last, cursor, start = block, _Cursor(block.spans, self.setting.seed), block.start
             if not batch.n_rows:
                 continue
             cursor.advance(batch.n_rows)
@@ -130,7 +141,7 @@ class RowContext:
                 rows = replace(rows, label=label, y=y, n_labels=target.n_labels)
                 if Context.FOLD in needs:
                     rows = self._with_folds(rows, batch, block, cursor, target.stratum(label), needs)
-            yield batch, rows
+            yield block, batch, rows
             start += batch.n_rows
 
     def _with_folds(

@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..errors import DistselError
+from ..errors import DistselError, TransientError
 from ..redact import secrets_in, without_secrets
+from .remote.retries import is_transient
 
 
 def _cause(error: object, secrets: Sequence[str]) -> str:
     text = without_secrets(" ".join(str(error).split()), secrets)
     return text.replace(". ", "; ").rstrip(".") or type(error).__name__
+
+
+def _explained(failure: str, remedy: str, error: Exception) -> DistselError:
+    if getattr(error, "errno", None) == errno.EMFILE:
+        return TransientError(f"{failure}; raise the limit on open files (ulimit -n).")
+    if is_transient(error):
+        return TransientError(f"{failure}; run again and, if it lasts, check the address and the store's health.")
+    return DistselError(f"{failure}; {remedy}.")
 
 
 @contextlib.contextmanager
@@ -23,7 +33,7 @@ def reading(name: str, remedy: str, secrets: Sequence[str] = ()) -> Iterator[Non
     except (DistselError, MemoryError):
         raise
     except Exception as error:  # file systems raise their own libraries' errors, which share no base
-        raise DistselError(f"Cannot read {name} ({_cause(error, secrets)}); {remedy}.") from None
+        raise _explained(f"Cannot read {name} ({_cause(error, secrets)})", remedy, error) from None
 
 
 @contextlib.contextmanager
@@ -39,4 +49,4 @@ def writing(
         if not isinstance(error, OSError | ImportError) and "://" not in folder and not storage_options:
             raise
         cause = _cause(getattr(error, "strerror", None) or error, secrets_in(folder, storage_options or {}))
-        raise DistselError(f"Cannot write to {without_secrets(folder)} ({cause}); {remedy}.") from None
+        raise _explained(f"Cannot write to {without_secrets(folder)} ({cause})", remedy, error) from None

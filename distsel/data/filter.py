@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,13 @@ import pyarrow.compute as pc
 
 from ..errors import DistselError, require, unknown
 from .convert import is_number, to_column, typed
-from .schema import Field, field_of
+from .schema import Field, conform, field_of
 
 EQUALITIES = {"==": "equal", "=": "equal", "!=": "not_equal"}
 ORDERS = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
 COMPARISONS = EQUALITIES | ORDERS
 MEMBERSHIPS = ("in", "not in")
+MOST_BOUNDED = 100  # values of a list, each of which is compared with every row group's bounds
 FLOATS = field_of(pa.float64())
 TIMES = field_of(pa.timestamp("us"))
 
@@ -77,6 +78,26 @@ class Condition:
             result = pc.is_in(array, pa.array([one for one in operands if one.type == field.type], field.type))
         return (result.fill_null(False).to_numpy() & present) ^ (self.operator == "not in")
 
+    def may_hold(self, lows: pa.ChunkedArray, highs: pa.ChunkedArray, field: Field) -> np.ndarray:
+        """For runs of rows with these least and greatest values, which are null where they are not known."""
+
+        def reaches(operator: str, value: Any) -> np.ndarray:
+            bounds = lows if operator.startswith("<") else highs
+            return (
+                replace(self, operator=operator, value=value).holds(bounds, field, None) | bounds.is_null().to_numpy()
+            )
+
+        is_ordered = not field.is_text or all(isinstance(value, str) for value in self.values)
+        if not is_ordered or self.operator in ("!=", "not in"):
+            return np.ones(len(lows), bool)
+        if self.operator in ORDERS:
+            return reaches(self.operator, self.value)
+        if len(self.values) > MOST_BOUNDED:
+            return np.ones(len(lows), bool)
+        return np.any(
+            [np.zeros(len(lows), bool), *(reaches("<=", each) & reaches(">=", each) for each in self.values)], axis=0
+        )
+
 
 def _condition(given: Any) -> Condition:
     require(
@@ -132,6 +153,25 @@ class Where:
                 each.holds(arrays[each.column], fields[each.column], codes.get(each.column))
                 for each in alternative
                 if each.column in arrays
+            ]
+            matches |= np.all(tests, axis=0)
+        return matches
+
+    def may_match(self, bounds: Mapping[str, pa.Array], fields: Mapping[str, Field]) -> np.ndarray:
+        """By row group. A column's `bounds` are each row group's least value, and then each one's greatest."""
+        n_groups = len(next(iter(bounds.values()))) // 2
+        # Text that is read as numbers or times is not stored in their order.
+        usable = {
+            name: conform(pa.chunked_array([own]), fields[name])
+            for name, own in bounds.items()
+            if not (fields[name].parser or fields[name].numerals) and fields[name].is_text == field_of(own.type).is_text
+        }
+        matches = np.zeros(n_groups, bool)
+        for alternative in self.alternatives:
+            tests = [
+                each.may_hold(usable[each.column][:n_groups], usable[each.column][n_groups:], fields[each.column])
+                for each in alternative
+                if each.column in usable
             ]
             matches |= np.all(tests, axis=0)
         return matches

@@ -12,7 +12,6 @@ from itertools import takewhile
 from pathlib import PurePosixPath
 from typing import Any
 
-import fsspec
 import narwhals.stable.v2 as nw
 from fsspec.utils import glob_translate
 from narwhals.stable.v2.dependencies import is_dask_dataframe, is_polars_lazyframe
@@ -20,6 +19,8 @@ from narwhals.stable.v2.dependencies import is_dask_dataframe, is_polars_lazyfra
 from ..errors import require
 from ..redact import without_secrets
 from .places import Place
+from .remote.systems import file_system
+from .sources.tables.objects import location_of
 
 LOCAL = ""
 
@@ -30,6 +31,8 @@ def is_hidden(name: str) -> bool:
 
 
 def _named_paths(data: Any) -> list[str]:
+    if location := location_of(data):
+        return [location]
     given = data if isinstance(data, list | tuple) else [data]
     return [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
 
@@ -103,7 +106,7 @@ class Inputs:
         locations = []
         for location in filter(str.strip, paths):
             with contextlib.suppress(Exception):  # opening the data will say what is wrong with its address
-                place = Place(*fsspec.core.url_to_fs(location, **storage_options or {}))
+                place = Place(*file_system(location, storage_options))
                 locations.append((_store_of(place), without_secrets(place.path).rstrip("/") or "/"))
         all_local = all(map(_named_paths, given)) and all(store == LOCAL for store, _ in locations)
         return Inputs(tuple(locations), all_local)

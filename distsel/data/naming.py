@@ -22,11 +22,15 @@ def check_width(name: str, n_columns: int) -> None:
     )
 
 
+def folded(name: str) -> str:
+    return name.strip().casefold()
+
+
 def match(typed: str, names: Collection[str], what: str = "column") -> str:
     """The name as typed, or else the only one that differs from it in letter case or surrounding spaces."""
     if typed in names:
         return typed
-    close = [name for name in names if name.strip().casefold() == typed.strip().casefold()]
+    close = [name for name in names if folded(name) == folded(typed)]
     require(len(close) < 2, f"The {what} {typed!r} could be {few(close)}; type it exactly.")
     if not close:
         raise unknown(what, typed, names)

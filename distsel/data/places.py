@@ -6,20 +6,18 @@ import contextlib
 import os
 import posixpath
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from ..errors import require
 from ..redact import without_secrets
 from .failures import writing
+from .remote.systems import concurrently, file_system
 
 Value = TypeVar("Value")
-REQUESTS_AT_ONCE = 16
 
 
 def as_location(given: Any, what: str) -> str:
@@ -39,7 +37,7 @@ class Place:
     def of(location: str, storage_options: Mapping[str, Any] | None) -> Place:
         """A folder to write to, with links resolved. It need not exist, but its bucket must."""
         with writing(location, storage_options=storage_options):
-            place = Place(*fsspec.core.url_to_fs(location, **storage_options or {}))
+            place = Place(*file_system(location, storage_options))
             if place.local:
                 return Place(place.system, place.system._strip_protocol(os.path.realpath(place.path)))
             require(
@@ -147,7 +145,4 @@ class Place:
     def map(self, function: Callable[[Place], Value], names: Iterable[str]) -> list[Value]:
         """Apply a function to these files of the folder, several at once where each takes a request."""
         files = [self / name for name in names]
-        if self.local:
-            return list(map(function, files))
-        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-            return list(pool.map(function, files))
+        return list(map(function, files)) if self.local else concurrently(function, files)

@@ -1,27 +1,19 @@
-"""Reading blocks of rows inside a task: one type for each column, `where` applied, codes turned into gaps."""
+"""Rows inside a task: one type for each column, `where` applied, codes turned into gaps."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ..errors import DistselError, few, require
 from ..stats.column import Column
-from .blocks import STREAM_BYTES, Block
 from .convert import to_column
 from .derived import Derived, Origin
 from .filter import Where
 from .schema import Field, conform
-from .sources.base import Opened, Piece
-
-STREAMED_ROWS = 1 << 16
-LARGEST_BATCH = 1 << 21
-CELL_BYTES = 10  # a value as decoded, and its mask
 
 
 @dataclass(frozen=True)
@@ -34,6 +26,7 @@ class Catalog:
     derived: dict[str, Derived] = field(default_factory=dict)
     unread: frozenset[str] = frozenset()
     weights: str | None = None  # the column in which a zero leaves a row out
+    widths: Mapping[str, int] = field(default_factory=dict)  # the bytes of a cell, in columns where they are many
 
     @property
     def filters(self) -> list[str]:
@@ -58,6 +51,7 @@ class Catalog:
             {name: self.codes[name] for name in used if name in self.codes},
             {name: self.derived[name] for name in used if name in self.derived},
             weights=self.weights,
+            widths={name: self.widths[name] for name in used if name in self.widths},
         )
 
 
@@ -142,50 +136,3 @@ def _joined(name: str, tables: Sequence[tuple[pa.Table, int]], field: Field) -> 
     if field.is_text and any(part.type != parts[0].type for part in parts):
         parts = [part.cast(field.type) for part in parts]
     return pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
-
-
-class Reader:
-    """One task's way into the data. It keeps files open between reads."""
-
-    def __init__(self, catalog: Catalog, task_bytes: int) -> None:
-        self.catalog = catalog
-        self.task_bytes = task_bytes
-        self._opened = Opened()
-        self._matches: dict[Any, np.ndarray] = {}
-
-    def batches(self, block: Block, names: Sequence[str], at_once: int) -> Iterator[Batch]:
-        """The block's rows, in batches small enough to hold `at_once` of the named columns."""
-        most = int(np.clip(self.task_bytes // (CELL_BYTES * max(at_once, 1)), 1024, LARGEST_BATCH))
-        waiting: list[Piece] = []
-        for piece in block.pieces:
-            if waiting and sum(each.n_rows for each in waiting) + piece.n_rows > most:
-                yield self._whole(waiting)
-                waiting = []
-            if piece.n_rows <= max(most, STREAM_BYTES // CELL_BYTES):
-                waiting.append(piece)
-                continue
-            # A row group cannot be entered in the middle, so all the columns must move through it together.
-            stored = self.catalog.stored(names)
-            step = int(np.clip(self.task_bytes // (2 * CELL_BYTES * len(stored) + 1), 1024, STREAMED_ROWS))
-            for table in piece.stream(stored, step, self._opened):
-                batch = Batch(self.catalog, partial(_at_hand, table), None, table.num_rows, table.num_rows)
-                yield batch.matching(batch.matches()) if self.catalog.filters else batch
-        if waiting:
-            yield self._whole(waiting)
-
-    def _read(self, pieces: Sequence[Piece], names: Sequence[str]) -> list[tuple[pa.Table, int]]:
-        return [(piece.read(names, self._opened), piece.n_rows) for piece in pieces] if names else []
-
-    def _whole(self, pieces: Sequence[Piece]) -> Batch:
-        n_rows = sum(piece.n_rows for piece in pieces)
-        batch = Batch(self.catalog, partial(self._read, pieces), None, n_rows, n_rows)
-        if not self.catalog.filters:
-            return batch
-        key = id(pieces[0]), len(pieces)
-        if key not in self._matches:  # a task comes back to the same rows for each of its columns
-            self._matches[key] = np.packbits(batch.matches())
-        return batch.matching(np.unpackbits(self._matches[key], count=batch.n_rows))
-
-
-def _at_hand(table: pa.Table, _names: Sequence[str]) -> list[tuple[pa.Table, int]]:
-    return [(table, table.num_rows)]

@@ -5,6 +5,7 @@ A few rows clear most columns of suspicion. The others are judged on every row.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -15,13 +16,15 @@ from ..options import Options
 from ..stats.sampling import key_of
 from ..stats.serialising import Serialisable
 from .schema import TEXT, Field, field_of, is_wide_whole
-from .sources.base import Opened, Piece, Source
+from .sources.base import Piece, Source
+from .sources.opened import Opened
 from .text import decisions
 from .text.cells import READERS, Rule, Seen, matches, typed_cells
 from .text.parsers import parsed
 
 FIRST_ROWS = 2048
 BATCH_ROWS = 1 << 16
+COLUMNS_AT_ONCE = 8
 NUMBER_LIKE = r"[^\d]{0,4}\d[\d.,' ]*([eE][-+]?\d+)?[^\d]{0,6}"
 SHORTEST_CODE = 5  # digits; shorter numbers of one length are as often scores or years
 LONG_DIGITS = 12  # whole numbers that start below this are trusted to stay within 64 bits
@@ -83,16 +86,13 @@ def _evidence(cells: pa.ChunkedArray, rule: Rule) -> Evidence:
 
 
 def examine(pieces: Sequence[Piece], rules: Mapping[str, Rule]) -> dict[str, list[Evidence]]:
-    opened = Opened()
-    return {
-        name: [
-            _evidence(table[name], rule)
-            for piece in pieces
-            for table in piece.stream([name], BATCH_ROWS, opened)
-            if name in table.column_names
-        ]
-        for name, rule in rules.items()
-    }
+    opened, names = Opened(), list(rules)
+    found: dict[str, list[Evidence]] = {name: [] for name in names}
+    for piece, start in itertools.product(pieces, range(0, len(names), COLUMNS_AT_ONCE)):
+        for table in piece.stream(names[start : start + COLUMNS_AT_ONCE], BATCH_ROWS, opened):
+            for name in table.column_names:
+                found[name].append(_evidence(table[name], rules[name]))
+    return found
 
 
 def _span(runs: Sequence[Evidence]) -> range | None:

@@ -20,7 +20,9 @@ from ..stats.metrics.binning import BINS
 from ..stats.rows import Rows
 from ..stats.sampling import key_of
 from .dataset import Dataset, Read
-from .executor.sizing import chunks, shared_out
+from .executor.sizing import chunks, even_chunks, shared_out, tasks_per_run
+
+FEWEST_COLUMNS = 16  # for a task, which also pays for the rows' context and the model's predictions
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,25 @@ class Binning:
     groups: str | None  # the column that says which rows are not independent
     in_time: bool  # whether it holds times
     parts: np.ndarray  # by fold
+    stored_order: Sequence[str]  # the names, in the order in which they are best read
 
     @cached_property
     def widths(self) -> np.ndarray:
         return np.array([max(int(coding.codes.max()) + 1, BINS) for coding in self.codings])
 
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.names)}
+
+    def features_among(self, names: Sequence[str]) -> list[int]:
+        return [self._places[name] for name in names if name in self._places]
+
+    def names_of(self, features: Sequence[int]) -> list[str]:
+        return [self.names[feature] for feature in features]
+
     @property
-    def columns(self) -> list[str]:
-        return [*self.names, *filter(None, [self.groups])]
+    def group_columns(self) -> list[str]:
+        return [self.groups] if self.groups else []
 
     def codes(self, feature: int, column: Column) -> np.ndarray:
         return self.codings[feature](column, np.uint8 if self.ordered[feature] else np.uint16)
@@ -94,7 +107,7 @@ def decoded_columns(
     batch: Batch, binning: Binning, features: Sequence[int], at_once: int
 ) -> Iterator[tuple[int, Column]]:
     for some in chunks(features, at_once):
-        yield from zip(some, batch.columns([binning.names[feature] for feature in some]).values())
+        yield from zip(some, batch.columns(binning.names_of(some)).values())
 
 
 def dependence_column(dataset: Dataset, held_out: bool) -> str | None:
@@ -105,8 +118,13 @@ def dependence_column(dataset: Dataset, held_out: bool) -> str | None:
     return options.groups or (options.time if dataset.context.folds.column == options.time else None)
 
 
-def binned_reads(dataset: Dataset, names: Sequence[str], blocks: Sequence[Block]) -> list[Read]:
+def binned_reads(dataset: Dataset, names: Sequence[str], blocks: Sequence[Block]) -> list[list[Read]]:
+    """For each run of rows, a read of each group of columns. There are several if row groups are too few."""
     if not blocks:
         return []
-    columns = [*names, *filter(None, [dependence_column(dataset, blocks[0].held_out)])]
-    return [Read(run, columns) for run in shared_out(blocks, len(names), dataset.runner.threads)]
+    runs = shared_out(blocks, len(names), dataset.runner.threads)
+    n_cells = len(names) * sum(block.n_rows for block in blocks)
+    n_groups = min(tasks_per_run(n_cells, len(runs), dataset.runner.present), max(len(names) // FEWEST_COLUMNS, 1))
+    dependence = list(filter(None, [dependence_column(dataset, blocks[0].held_out)]))
+    groups = [[*group, *dependence] for group in even_chunks(names, n_groups)]
+    return [[Read(run, group) for group in groups] for run in runs]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import hashlib
 import json
 import os
@@ -38,13 +37,6 @@ ENTRY = re.compile(r"[0-9a-f]{32}-[0-9a-f]{32}")
 SCOPE = re.compile(r"[0-9a-f]{32}")
 UNUSED_SECONDS = 30 * 24 * 3600
 REWRITE_SECONDS = 24 * 3600  # an object has no time of last use, so one that is used is written again this often
-
-
-@functools.cache
-def code_digest() -> str:
-    """Tells apart two builds that carry one version number."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
 def _spelt(key: Any) -> Any:

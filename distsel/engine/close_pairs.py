@@ -16,7 +16,8 @@ from ..stats.column import NUMBERS, Column
 from ..stats.pairs import PairMoments
 from ..stats.tile import may_exceed, roughly_may_exceed
 from .dataset import Dataset, Read
-from .executor.graph import task
+from .executor.graph import merged, task
+from .executor.sizing import runs_of
 from .pairwise import MOST_CACHED, Products, Sides, columns_on
 
 NARROW_TILE = 128
@@ -29,9 +30,13 @@ Side = tuple[list[Column], np.ndarray | None]  # with the rows' weights
 
 def _copies_on(context: RowContext, blocks: Sequence[Block], names: Sequence[str], rows: range) -> Side:
     """Copies, so that the rest of each row group is let go."""
-    batches, weights = zip(*columns_on(context, blocks, names, rows))
-    columns = [Column(column.values.copy(), column.valid.copy()) for column in map(Column.concat, zip(*batches))]
-    return columns, np.concatenate(weights) if context.weights else None
+    columns, weight = _end_to_end(list(columns_on(context, blocks, names, rows)))
+    return [Column(column.values.copy(), column.valid.copy()) for column in columns], weight
+
+
+def _end_to_end(sides: Sequence[Side]) -> Side:
+    batches, weights = zip(*sides)
+    return list(map(Column.concat, zip(*batches))), None if weights[0] is None else np.concatenate(weights)
 
 
 def _unproved(
@@ -65,28 +70,39 @@ class CloseProducts(Products):
     def _head(self, threshold: float) -> range:
         """Enough rows to prove unrelated columns below the threshold, or all of them if that saves little."""
         n_rows, n_columns = len(self.all_rows), len(self.names)
-        needed = math.ceil(n_rows * (1.25 * (1 - threshold**2) + 0.02))
-        if n_columns <= self.width:  # stop at a block's end, so that no block is decoded twice
-            needed = next((block.start for block in self.dataset.blocks if block.start >= needed), n_rows)
+        least = n_rows * 1.25 * (1 - threshold**2)
+        needed = math.ceil(least + 0.02 * n_rows)  # the spare rows prove weakly related columns apart too
+        if n_columns <= self.width:  # stop at the nearest block's end, so that no block is decoded twice
+            ends = [block.start + block.n_rows for block in self.dataset.blocks]
+            needed = min((end for end in ends if end >= least), key=lambda end: abs(end - needed), default=n_rows)
         return range(needed) if needed < 0.6 * n_rows and n_rows * n_columns**2 > CHEAP_PRODUCTS else self.all_rows
 
-    def _sifts(self, tiles: Sequence[Sides], head: range) -> bool:
-        """Whether the head is held in memory, so that each side is read once, and shared by its tiles."""
+    def _plan(self, threshold: float) -> tuple[list[Sides], range, bool]:
+        """The tiles, the head, and whether that is held in memory, so that each side is read once for all its tiles."""
+        head = self._head(threshold)
+        tiles = self._tiles(head)
         held_bytes = len(head) * sum(1 + np.dtype(field.held_as).itemsize for field in self._fields)
         room = min(LARGEST_HELD_HEAD, self.dataset.runner.thread_bytes)
-        return len(tiles) > 1 and head != self.all_rows and held_bytes <= room
+        if len(tiles) > 1 and head != self.all_rows and held_bytes <= room:
+            return self._tiles(head, held=True), head, True
+        return tiles, head, False
+
+    def _side_reads(self, tiles: Sequence[Sides], head: range) -> dict[int, list[Read]]:
+        """By the first column of each side."""
+        sides = [left for left, right in tiles if left is right]
+        runs = runs_of(self._blocks_on(head), math.ceil(self.dataset.runner.present / len(sides)))
+        return {side[0]: [Read(run, self._named(side), None) for run in runs] for side in sides}
 
     def reads(self, threshold: float) -> list[Read]:
         """Those of the first round. Pairs that it leaves in doubt are then read on the other rows."""
-        tiles, head = self._tiles(), self._head(threshold)
-        if self._sifts(tiles, head):
-            return [Read(self._blocks_on(head), self._named(left), None) for left, right in tiles if left is right]
-        return [read for reads in self._tile_reads(tiles, head) for read in reads]
+        tiles, head, sifts = self._plan(threshold)
+        by_task = self._side_reads(tiles, head).values() if sifts else self._tile_reads(tiles, head)
+        return [read for reads in by_task for read in reads]
 
     def pairs_above(self, threshold: float, squares: np.ndarray) -> Pairs:
         """Exactly the pairs with |r| above the threshold. `squares` holds each column's centred sum of squares."""
-        tiles, head = self._tiles(), self._head(threshold)
-        if self._sifts(tiles, head):
+        tiles, head, sifts = self._plan(threshold)
+        if sifts:
             pairs = self._sifted(tiles, head, threshold, squares)
             pairs = self._completed(pairs, self.all_rows) if len(pairs.first) else pairs
             return pairs[above(pairs.moments, threshold)]
@@ -110,9 +126,9 @@ class CloseProducts(Products):
     def _sifted(self, tiles: Sequence[Sides], head: range, threshold: float, squares: np.ndarray) -> Pairs:
         """The pairs that the head leaves open, with no moments yet."""
         sides, outputs = {}, []
-        for side in (left for left, right in tiles if left is right):
-            copy = partial(_copies_on, names=self._named(side), rows=head)
-            sides[side[0]] = self.dataset.task(copy, Read(self._blocks_on(head), self._named(side)), None)
+        for first, reads in self._side_reads(tiles, head).items():
+            copies = [self.dataset.task(partial(_copies_on, names=each.names, rows=head), each, None) for each in reads]
+            sides[first] = merged(copies, _end_to_end)
         for left, right in tiles:
             nodes = [sides[first] for first in dict.fromkeys([left[0], right[0]])]
             outputs.append(

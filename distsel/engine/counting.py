@@ -106,11 +106,12 @@ def _summaries(columns: Mapping[str, Column], n_rows: int) -> Summaries:
 def count_rows(context: RowContext, blocks: Sequence[Block], roles: Roles) -> Counted:
     reader, names = context.reader(), list(dict.fromkeys(roles.values()))
     counts, summaries = [], Summaries()
-    for block in blocks:
+    by_block = itertools.groupby(reader.batches(blocks, [], len(names), early=names), lambda pair: id(pair[0]))
+    for block, (_, batches) in zip(blocks, by_block):
         span_stops = np.cumsum([span.n_rows for span in block.spans])
         by_span: list[list[SpanCount]] = [[] for _ in block.spans]
         start = 0
-        for batch in reader.batches(block, names, len(names)):
+        for _, batch in batches:
             columns = {role: batch.columns([name], with_names=role == "target")[name] for role, name in roles.items()}
             first = int(np.searchsorted(span_stops, start, side="right"))
             last = int(np.searchsorted(span_stops, start + batch.n_stored))

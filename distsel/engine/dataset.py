@@ -30,6 +30,7 @@ class Read(NamedTuple):
     blocks: Sequence[Block]
     names: Sequence[str]
     bytes_per_row: int | None = 0  # that it holds; None if it holds a row group of each column instead
+    by_columns: bool = False  # whether it reads all the rows of one column before the next
 
 
 def _projected(context: RowContext, names: Sequence[str]) -> tuple[RowContext, list[str]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -21,7 +21,7 @@ from ..stats.states.base import Context
 from .binning import Binning, binned_reads, by_query, decoded_columns
 from .dataset import Dataset
 from .executor.graph import merged
-from .scan import columns_at_once
+from .scan import columns_by_block
 
 
 def _modelled(context: RowContext, rows: Rows) -> np.ndarray:
@@ -30,51 +30,52 @@ def _modelled(context: RowContext, rows: Rows) -> np.ndarray:
 
 
 class _Decoded:
-    """The codes of a batch's features, each decoded when it is first asked for, and kept if the model uses it."""
+    """The codes of a batch's features: the model's throughout, and the others in turn, a few at a time."""
 
-    def __init__(self, batch: Batch, binning: Binning, kept: Sequence[int], at_once: int) -> None:
-        self._batch, self._binning, self._at_once = batch, binning, at_once
-        self._kept = self._decode(kept)
-        self._recent: dict[int, np.ndarray] = {}
+    def __init__(
+        self, batch: Batch, binning: Binning, kept: Sequence[int], others: Sequence[int], at_once: int
+    ) -> None:
+        def codes_of(features: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
+            columns = decoded_columns(batch, binning, features, at_once)
+            return ((feature, binning.codes(feature, column)) for feature, column in columns)
 
-    def _decode(self, features: Sequence[int]) -> dict[int, np.ndarray]:
-        columns = decoded_columns(self._batch, self._binning, features, self._at_once)
-        return {feature: self._binning.codes(feature, column) for feature, column in columns}
+        self._kept = dict(codes_of(kept))
+        self._others = codes_of(others)
 
     def __getitem__(self, feature: int) -> np.ndarray:
         if feature in self._kept:
             return self._kept[feature]
-        if feature not in self._recent:
-            following = range(feature, min(feature + self._at_once, len(self._binning.names)))
-            self._recent = self._decode([each for each in following if each not in self._kept])
-        return self._recent[feature]
+        return next(codes for each, codes in self._others if each == feature)
 
 
 def _sum_gradients(
     context: RowContext,
     blocks: Sequence[Block],
     binning: Binning,
+    features: Sequence[int],
     loss: Loss,
     model: Model,
     left_out: Sequence[int],
     last_period: int,
 ) -> GradientSums:
-    target, reader = context.target, context.reader()
+    """The tables of other features stay empty, and the task with the first feature counts the rows."""
+    target, at_once, kept = context.target, columns_by_block(context, blocks), set(model.features)
     assert target
     sums = GradientSums.empty(binning.widths, model)
-    held = len(model.features) // 4 + 4 * len(model.start)  # as many columns would take what the model needs
-    for block in blocks:
-        at_once = columns_at_once(context, block.n_rows, [block])
-        for batch, rows in context.walk(reader, block, binning.columns, at_once + held, (Context.LABEL, Context.FOLD)):
-            chosen = np.flatnonzero(_modelled(context, rows) & ~np.isin(binning.parts, left_out)[rows.fold])
-            if not len(chosen):
-                continue
-            data = binning.rows(context, batch.only(chosen), rows, chosen)
-            # Picking among codes is quicker than picking among values.
-            data = replace(data, codes=_Decoded(batch, binning, model.features, at_once), rows=chosen)
-            data = by_query(data, True) if target.task == "ranking" else data
-            sums = sums.add(loss, model, data, data.part == last_period)
-    return sums
+    held = len(kept) // 4 + 4 * len(model.start)  # as many columns would take what the model needs
+    others = [feature for feature in features if feature not in kept]
+    early = [*binning.names_of(model.features), *binning.group_columns]
+    needs = Context.LABEL, Context.FOLD
+    for _, batch, rows in context.walk(blocks, binning.names_of(others), at_once + held, needs, early):
+        chosen = np.flatnonzero(_modelled(context, rows) & ~np.isin(binning.parts, left_out)[rows.fold])
+        if not len(chosen):
+            continue
+        data = binning.rows(context, batch.only(chosen), rows, chosen)
+        # Picking among codes is quicker than picking among values.
+        data = replace(data, codes=_Decoded(batch, binning, model.features, others, at_once), rows=chosen)
+        data = by_query(data, True) if target.task == "ranking" else data
+        sums = sums.add(loss, model, data, data.part == last_period, features)
+    return sums if binning.names[features[0]] == binning.stored_order[0] else GradientSums(sums.tables)
 
 
 def gradient_sums(
@@ -83,5 +84,12 @@ def gradient_sums(
     """The node of the sums over every row that may choose, and the tasks that read."""
     left_out = [splits.UNUSED, *([] if reserved is None else [reserved])]
     call = partial(_sum_gradients, binning=binning, loss=loss, model=model, left_out=left_out, last_period=last_period)
-    steps = [dataset.task(call, read) for read in binned_reads(dataset, binning.names, dataset.blocks)]
+    by_run = binned_reads(dataset, binning.stored_order, dataset.blocks)
+    calls = [partial(call, features=binning.features_among(read.names)) for read in by_run[0]]
+    modelled = binning.names_of(model.features)
+    steps = [
+        dataset.task(own, read._replace(names=[*read.names, *modelled]))
+        for reads in by_run
+        for own, read in zip(calls, reads)
+    ]
     return merged(steps, GradientSums.merge_all), steps

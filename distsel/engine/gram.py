@@ -32,12 +32,10 @@ def _multiply_all(
 ) -> np.ndarray:
     size = sum(encoding.width for encoding in encodings) + 2
     sums = np.zeros(((context.folds.splits.n_folds if by_fold else 1) + 1, size, size))
-    reader = context.reader()
-    for block in blocks:
-        for batch, rows in context.walk(reader, block, names, len(names), _needs(by_fold)):
-            columns = [column for some in chunks(names, 8) for column in batch.columns(some).values()]
-            products(columns, encodings, rows, sums)
-            del columns  # before the next ones are read
+    for _, batch, rows in context.walk(blocks, names, len(names), _needs(by_fold)):
+        columns = [column for some in chunks(names, 8) for column in batch.columns(some).values()]
+        products(columns, encodings, rows, sums)
+        del columns  # before the next ones are read
     return sums
 
 

@@ -29,15 +29,13 @@ def _distinct(parts: Sequence[Keys]) -> Keys:
 
 
 def _keys(context: RowContext, blocks: Sequence[Block], name: str, bucket: int, n_buckets: int) -> Keys:
-    reader = context.reader()
     parts = [np.zeros(0, context.catalog.fields[name].held_as)]
-    for block in blocks:
-        for batch in reader.batches(block, [name], 1):
-            column = batch.column(name)
-            keys = _distinct([column.values[column.valid] + 0])  # -0.0 must hash as 0.0 does
-            if keys is None:
-                return None
-            parts.append(keys[pd.util.hash_array(keys) % n_buckets == bucket])
+    for _, batch in context.reader().batches(blocks, [name], 1):
+        column = batch.column(name)
+        keys = _distinct([column.values[column.valid] + 0])  # -0.0 must hash as 0.0 does
+        if keys is None:
+            return None
+        parts.append(keys[pd.util.hash_array(keys) % n_buckets == bucket])
     return _distinct(parts)
 
 

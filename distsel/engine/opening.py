@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ..build import code_digest
 from ..data.blocks import blocks_of
 from ..data.candidates import candidates_of, catalog_of
 from ..data.context import RowContext
@@ -16,18 +17,20 @@ from ..data.filter import Where
 from ..data.inputs import Inputs
 from ..data.naming import columns_to_read, resolved
 from ..data.places import Place
+from ..data.reading import Catalog
 from ..data.retyping import with_rules, with_types
-from ..data.sources.base import Source
-from ..data.sources.opening import open_source
+from ..data.sources.base import FEWEST_RUNS, Source
+from ..data.sources.opening import NO_MATCH, open_source
 from ..data.sources.staging import Workspace
 from ..data.splitter import with_fold_column
 from ..data.text.cells import Rule
-from ..errors import few
+from ..errors import few, require
 from ..options import Options
 from ..stats.setting import Setting
-from .cache import Cache, cache_root, code_digest, definitions, digest, expire
+from .cache import Cache, cache_root, definitions, digest, expire
 from .dataset import Dataset
 from .executor.runner import Runner, open_runner
+from .executor.sizing import TASKS_PER_THREAD
 from .executor.workspace import TemporaryWorkspace, sweep_scratch
 from .file_cache import EXACT, FileCache, Tally, column_keys
 from .retyping import TypeSurvey
@@ -113,11 +116,20 @@ def _retyped(
     return with_types(source, types, options), validation, [name for name in types if source.fields[name].is_text]
 
 
+def _cut(source: Source, catalog: Catalog, n_runs: int) -> Source:
+    """Without the row groups that `where` rules out, now that the columns' types are settled."""
+    if source.cut is None or (n_runs == FEWEST_RUNS and not catalog.where.columns):
+        return source
+    pieces, fragments = source.cut(partial(catalog.where.may_match, fields=catalog.fields), n_runs)
+    return replace(source, pieces=pieces, fragments=fragments)
+
+
 @contextlib.contextmanager
 def open_unsurveyed(
     data: Any, options: Options, dry: bool = False, known: Mapping[str, Rule] | None = None
 ) -> Iterator[Dataset]:
-    """`known` says how text was read while selecting, and takes the place of a survey of its types.
+    """`known` says how text was read while selecting, and takes the place of a survey of its types. A cache then
+    serves only for temporary files.
 
     If `dry`, nothing is decoded or written.
     """
@@ -134,7 +146,7 @@ def open_unsurveyed(
         candidates = candidates_of(source, options)
         sources = [source, *filter(None, [validation])]
         files, tally, warnings = None, Tally(), []
-        if root and not dry and all(each.lasting for each in sources):
+        if root and not dry and known is None and all(each.lasting for each in sources):
             whole, files = _caches(root, inputs, sources, options)
             runner = replace(runner, cache=whole)
         if known is not None:
@@ -148,12 +160,19 @@ def open_unsurveyed(
         if source.assumed.get("total_rows_dropped"):
             warnings.append("A last row that starts with Total was taken for a row of sums, and left out.")
         catalog = catalog_of(source, validation, candidates, options)
-        context = RowContext(catalog, runner.read_bytes, setting=Setting(seed=options.random_state))
+        context = RowContext(
+            catalog, runner.read_bytes, setting=Setting(seed=options.random_state), ahead_bytes=runner.ahead_bytes
+        )
+        # A ranking pairs the rows that are read together, so there the workers must have no say.
+        n_runs = FEWEST_RUNS if options.queries else max(FEWEST_RUNS, TASKS_PER_THREAD * runner.threads)
+        source = _cut(source, catalog, n_runs)
+        require(source.pieces, NO_MATCH)
         if files:  # a value can meet a condition in one type and fail it in another
             compared = catalog.where.within_files(source.partitions).columns
             files = replace(files, where=digest([files.where, column_keys(context, compared)]))
-        blocks = blocks_of(source, by_file=files is not None)
-        held_out = blocks_of(validation, held_out=True) if validation else []
+        blocks = blocks_of(source, n_runs, by_file=files is not None)
+        held_out = blocks_of(_cut(validation, catalog, n_runs), n_runs, held_out=True) if validation else []
+        require(held_out or not validation, "No row of the validation data matches where; loosen its conditions.")
         yield Dataset(
             source, options, candidates, inputs, runner, context, blocks, held_out, files, tally, tuple(warnings)
         )

@@ -21,10 +21,10 @@ from ..stats.tile import Tile
 from .cache import digest
 from .dataset import Dataset, Read, merge_tallied
 from .executor.graph import merged, task
-from .executor.sizing import chunks, even_chunks, runs_of, task_count
+from .executor.sizing import chunks, even_chunks, runs_of, task_count, tasks_per_run
 from .file_cache import OTHER_COLUMNS, FileCache, Tally, assumptions_of, column_keys
 
-WIDEST_TILE = 1024
+NARROWEST_TILE, WIDEST_TILE = 16, 1024
 TILE_CELL_BYTES = 200  # for each pair: its sums, its moments and what merging them takes
 MOST_IN_A_MATRIX = 20_000
 LARGEST_TILE_READ = 1 << 30
@@ -37,18 +37,16 @@ def columns_on(
     context: RowContext, blocks: Sequence[Block], names: Sequence[str], wanted: range
 ) -> Iterator[tuple[list[Column], np.ndarray | None]]:
     """Batches of the columns on the wanted rows, with their weights."""
-    reader = context.reader()
-    for block in blocks:
-        for batch, rows in context.walk(reader, block, names, len(names), ()):
-            used = slice(max(wanted.start - rows.start, 0), max(wanted.stop - rows.start, 0))
-            if used.start < min(used.stop, batch.n_rows):
-                # a few at a time, or the reader would hold pages of every column at once
-                yield (
-                    [column.take(used) for some in chunks(names, 8) for column in batch.columns(some).values()],
-                    None if rows.weight is None else rows.weight[used],
-                )
-            if rows.start + batch.n_rows >= wanted.stop:
-                return
+    for _, batch, rows in context.walk(blocks, names, len(names), ()):
+        used = slice(max(wanted.start - rows.start, 0), max(wanted.stop - rows.start, 0))
+        if used.start < min(used.stop, batch.n_rows):
+            # a few at a time, or the reader would hold pages of every column at once
+            yield (
+                [column.take(used) for some in chunks(names, 8) for column in batch.columns(some).values()],
+                None if rows.weight is None else rows.weight[used],
+            )
+        if rows.start + batch.n_rows >= wanted.stop:
+            return
 
 
 def _multiply(
@@ -117,8 +115,16 @@ class Products:
         readable = side_by_side if len(names) <= side_by_side else side_by_side // 2  # a tile has two sides
         self.width = int(np.clip(min(math.isqrt(room // TILE_CELL_BYTES), readable), 4, WIDEST_TILE))
 
-    def _tiles(self) -> list[Sides]:
-        sides = even_chunks(range(len(self.names)), math.ceil(len(self.names) / self.width))
+    def _tiles(self, rows: range, held: bool = False) -> list[Sides]:
+        """As wide as memory allows, or narrower if the rows are in too few blocks to fill the workers.
+
+        If sides are `held` in memory, each is read by tasks of its own. Otherwise each tile is.
+        """
+        n_tasks = tasks_per_run(len(rows) * len(self.names), len(self._blocks_on(rows)), self.dataset.runner.present)
+        filling = n_tasks if held else math.ceil((math.sqrt(8 * n_tasks + 1) - 1) / 2)  # n sides make n(n + 1)/2 tiles
+        filling = 0 if self._files else min(filling, len(self.names) // NARROWEST_TILE)  # a cache knows its tiles
+        n_sides = max(math.ceil(len(self.names) / self.width), filling)
+        sides = even_chunks(range(len(self.names)), n_sides)
         return list(itertools.combinations_with_replacement(map(np.array, sides), 2))
 
     def _named(self, side: np.ndarray) -> list[str]:
@@ -171,7 +177,7 @@ class Products:
             f"A correlation table takes at most {MOST_IN_A_MATRIX:,} columns, not {len(self.names):,}; "
             "choose some with columns, or use DropCorrelated, which has no such limit.",
         )
-        tiles = self._tiles()
+        tiles = self._tiles(self.all_rows)
         matrix = np.empty((len(self.names), len(self.names)))
         if not tiles:
             return matrix

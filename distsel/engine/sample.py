@@ -27,7 +27,7 @@ from .dataset import Dataset, Read
 from .executor.graph import task
 from .executor.sizing import chunks, shared_out
 from .file_cache import OTHER_COLUMNS, SHRUNK, FileCache, Tally, assumptions_of, column_keys, on_its_own
-from .scan import columns_at_once
+from .scan import columns_by_block
 
 NEEDS = (Context.LABEL, Context.FOLD, Context.TURN)
 SPARE = 1.4  # times as many rows are cached as are needed today; more would outweigh the states
@@ -68,24 +68,22 @@ def in_quota(block: Block, rows: Rows, stratum: np.ndarray, quotas: Quotas) -> n
 
 
 def draw(context: RowContext, blocks: Sequence[Block], names: Sequence[str], quotas: Quotas) -> list[Draw]:
-    target, reader, draws = context.target, context.reader(), []
+    target, at_once, draws = context.target, columns_by_block(context, blocks), []
     assert target
-    for block in blocks:
-        at_once = columns_at_once(context, block.n_rows, [block])
-        for batch, rows in context.walk(reader, block, names, at_once, NEEDS):
-            stratum = target.stratum(rows.label)
-            chosen = in_quota(block, rows, stratum, quotas)
-            assert rows.turn is not None
-            if not len(chosen):
-                continue
-            batch = batch if len(chosen) == batch.n_rows else batch.only(chosen)
-            groups = map(batch.arrays, chunks(names, at_once))
-            table = pa.table(
-                {name: _with_gaps(array, name, context.catalog) for group in groups for name, array in group.items()}
-            )
-            y = batch.column(target.name).values.astype(float) if target.regression else rows.label[chosen]
-            weight = np.ones(len(chosen)) if rows.weight is None else rows.weight[chosen]
-            draws.append(Draw(table, y, rows.fold[chosen], weight, stratum[chosen], rows.turn[chosen]))
+    for block, batch, rows in context.walk(blocks, names, at_once, NEEDS):
+        stratum = target.stratum(rows.label)
+        chosen = in_quota(block, rows, stratum, quotas)
+        assert rows.turn is not None
+        if not len(chosen):
+            continue
+        batch = batch if len(chosen) == batch.n_rows else batch.only(chosen)
+        groups = map(batch.arrays, chunks(names, at_once))
+        table = pa.table(
+            {name: _with_gaps(array, name, context.catalog) for group in groups for name, array in group.items()}
+        )
+        y = batch.column(target.name).values.astype(float) if target.regression else rows.label[chosen]
+        weight = np.ones(len(chosen)) if rows.weight is None else rows.weight[chosen]
+        draws.append(Draw(table, y, rows.fold[chosen], weight, stratum[chosen], rows.turn[chosen]))
     return draws
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import zlib
 from collections.abc import Mapping, Sequence
@@ -13,7 +14,8 @@ from dask.delayed import Delayed
 
 from ..data.blocks import BLOCK_ROWS, STREAM_BYTES, Block, coalesced
 from ..data.context import RowContext
-from ..data.reading import LARGEST_BATCH, Batch
+from ..data.reader import LARGEST_BATCH
+from ..data.reading import Batch
 from ..stats.column import Column
 from ..stats.setting import FINE_BINS
 from ..stats.states.base import Context, Need, Scan, Summary, merge_summaries, summarise, wants_whole_column
@@ -57,11 +59,16 @@ def scan_of(context: RowContext, name: str, needs: Needs, edges: Edges) -> Scan:
 
 
 def columns_at_once(context: RowContext, n_rows: int, blocks: Sequence[Block]) -> int:
-    """Few, unless each read has a cost of its own: a request to an object store, or many files to open."""
+    """Few, unless each read has a cost of its own: many files to open."""
     most = context.task_bytes // 16
-    costly = any(len(block.pieces) > 8 or block.pieces[0].remote for block in blocks) or len(blocks) > 64
+    costly = any(len(block.pieces) > 8 for block in blocks) or len(blocks) > 64
     in_cache = CELLS_IN_CACHE * (8 if n_rows > BLOCK_ROWS or len(blocks) > 1 else 1)
     return max(1, (most if costly else min(in_cache, most)) // n_rows)
+
+
+def columns_by_block(context: RowContext, blocks: Sequence[Block]) -> int:
+    """How many to read at once, for a task that takes one block after another."""
+    return min((columns_at_once(context, block.n_rows, [block]) for block in blocks), default=1)
 
 
 def named_columns(
@@ -71,16 +78,16 @@ def named_columns(
 
 
 def read_rows(context: RowContext, blocks: Sequence[Block], needs: Needs, edges: Edges) -> Summaries:
-    reader, needed = context.reader(), joint(needs)
+    needed = joint(needs)
     scans = {name: scan_of(context, name, needs, edges) for name in needs}
     found = Summaries()
-    for block in blocks:
-        names = [name for name in needs if Context.FOLD in needs[name] or not block.held_out]
-        at_once = columns_at_once(context, block.n_rows, [block])
-        for batch, rows in context.walk(reader, block, names, at_once, needed):
+    at_once = columns_by_block(context, blocks)
+    for held_out, side in itertools.groupby(blocks, lambda block: block.held_out):
+        names = [name for name in needs if Context.FOLD in needs[name] or not held_out]
+        for _, batch, rows in context.walk(list(side), names, at_once, needed):
             for group in chunks(names, at_once):
                 for name, column in named_columns(batch, rows.weight, group, needed).items():
-                    summary = summarise(column, rows, scans[name], block.held_out)
+                    summary = summarise(column, rows, scans[name], held_out)
                     found[name] = merge_summaries([found[name], summary]) if name in found else summary
     return found
 

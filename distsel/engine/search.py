@@ -75,8 +75,8 @@ class _Aim:
         return replace(self.problem, loss=losses.loss_of_number(own, self.loss, self.lowest), other_reading=other)
 
 
-def _prepare(*draws: list[Draw], aim: _Aim, in_time: bool) -> tuple[Sample, _Overview]:
-    data, repeated = assemble(draws, aim.task == "ranking", in_time)
+def _prepare(*draws: list[Draw], aim: _Aim, features: Sequence[int], in_time: bool) -> tuple[Sample, _Overview]:
+    data, repeated = assemble(draws, features, aim.task == "ranking", in_time)
     problem = aim.posed(data)
     sample = Sample.of(problem, data)
     choosing = sample.choosing
@@ -132,8 +132,11 @@ def _is_sampled(dataset: Dataset, names: Sequence[str]) -> bool:
 
 def search_reads(dataset: Dataset, names: Sequence[str]) -> dict[str, list[Read]]:
     """By pass, at most."""
-    own = binned_reads(dataset, names, dataset.blocks)
-    reads = {SAMPLE: own + binned_reads(dataset, names, dataset.held_out)}
+    own, held_out = (
+        [read for reads in binned_reads(dataset, names, blocks) for read in reads]
+        for blocks in (dataset.blocks, dataset.held_out)
+    )
+    reads = {SAMPLE: own + held_out}
     return reads | dict.fromkeys(EVERY_ROW if _is_sampled(dataset, names) else (), own)
 
 
@@ -141,9 +144,10 @@ class _Run:
     def __init__(self, dataset: Dataset, request: Search, binning: Binning, aim: _Aim) -> None:
         self.dataset, self.request, self.binning, self.aim = dataset, request, binning, aim
         self.runner, self.passes = dataset.runner, [SAMPLE]
-        draws = draw_tasks(dataset, binning, request.lifts)
+        draws, steps = draw_tasks(dataset, binning, request.lifts)
+        features = binning.features_among(binning.stored_order)
         self.held = self.runner.persist(
-            "Binning a sample", task(_prepare, *draws, aim=aim, in_time=binning.in_time), draws
+            "Binning a sample", task(_prepare, *draws, aim=aim, features=features, in_time=binning.in_time), steps
         )
         self.overview: _Overview = self.runner.run("Surveying the sample", [task(_overview, self.held)])[0]
 
@@ -188,7 +192,7 @@ def run_search(dataset: Dataset, request: Search, names: Sequence[str], codings:
     context, options = dataset.context, dataset.options
     target = context.target
     assert target
-    names = sorted(names)  # so that the order of the columns has no say
+    stored_order, names = list(names), sorted(names)  # so that the order of the columns has no say
     place = {name: at for at, name in enumerate(names)}
     unit_of = np.arange(len(names))
     for members in options.feature_groups.values():
@@ -208,7 +212,7 @@ def run_search(dataset: Dataset, request: Search, names: Sequence[str], codings:
     parts = parts_of_folds(dataset)
     groups = dependence_column(dataset, held_out=False)
     in_time = groups is not None and groups != options.groups
-    binning = Binning(names, [codings[name] for name in names], ordered, groups, in_time, parts)
+    binning = Binning(names, [codings[name] for name in names], ordered, groups, in_time, parts, stored_order)
 
     def compute() -> Report:
         n_rows = min(sample_size(dataset, len(names)), int(target.counts.sum()))

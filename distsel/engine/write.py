@@ -56,17 +56,16 @@ def _write(context: RowContext, blocks: Sequence[Block], names: Sequence[str], f
     # Trying a dictionary on floats, which seldom repeat, takes most of the time of writing them.
     coded = [field.name for field in schema if not pa.types.is_floating(field.type)]
     with (
-        writing(file.path, storage_options=file.system.storage_options),
+        writing(file.path, "choose a folder or a URL that every worker can write to", file.system.storage_options),
         open_for_writing(file.system, file.path) as sink,
         signed_writer(sink, schema, file.name, use_dictionary=coded, write_batch_size=1 << 14) as writer,
     ):
         if file.local:
             readers.limit(file.path)
-        for block in blocks:
-            for batch in reader.batches(block, names, 2 * len(names)):
-                arrays = batch.arrays(names)
-                arrays |= {name: pc.if_else(arrays[name], yes, no) for name, (no, yes) in spelt.items()}
-                writer.write_table(pa.table(arrays).cast(schema))
+        for _, batch in reader.batches(blocks, names, 2 * len(names)):
+            arrays = batch.arrays(names)
+            arrays |= {name: pc.if_else(arrays[name], yes, no) for name, (no, yes) in spelt.items()}
+            writer.write_table(pa.table(arrays).cast(schema))
 
 
 def write_columns(

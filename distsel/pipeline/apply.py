@@ -31,7 +31,6 @@ def _open(stack: contextlib.ExitStack, selection: Record, data: Any, more: Seque
         options,
         target=None,
         weights=None,
-        cache=None,
         exclude=(),
         feature_groups=None,
         csv=options.csv or saved["csv"],

@@ -128,6 +128,7 @@ def _facts(passes: Passes, recipe: Recipe, verdicts: _Verdicts) -> dict[str, Any
             "name": source.name,
             "fingerprint": source.fingerprint,
             "assumed": source.assumed,
+            "snapshot": source.snapshot,
             "columns": [name for name in source.fields if name not in not_inputs],
         },
         "options": dataset.options.record(),

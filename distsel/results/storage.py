@@ -8,13 +8,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import fsspec
 import pandas as pd
 import pyarrow as pa
 
 from ..data.failures import reading, writing
 from ..data.inputs import Inputs
 from ..data.places import Place, as_location
+from ..data.remote.systems import file_system
 from ..data.signing import is_signed, signed_writer
 from ..errors import require
 from ..redact import secrets_in, without_secrets
@@ -96,5 +96,5 @@ def read_manifest(folder: Any, storage_options: Mapping[str, Any] | None) -> tup
     with reading(
         shown, "give the folder that select wrote with --out or save()", secrets_in(location, storage_options or {})
     ):
-        system, path = fsspec.core.url_to_fs(location, **storage_options or {})
+        system, path = file_system(location, storage_options)
         return system.cat_file(path), shown

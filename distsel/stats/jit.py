@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -11,14 +10,15 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
+from ..kernel_cache import KernelCache
+
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def kernel(function: Callable[..., Any], nogil: bool = True) -> Callable[..., Any]:
     """Compile a loop on first use. Sums may be reordered, so that they vectorise; NaN keeps its meaning."""
     compiled = numba.njit(nogil=nogil, error_model="numpy", fastmath={"reassoc"}, no_cfunc_wrapper=True)(function)
-    with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process instead
-        compiled.enable_caching()
+    compiled._cache = KernelCache(function)  # as `enable_caching` sets numba's own
     return compiled
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import distsel as ds
-from distsel.data.sources.parquet import ParquetPiece
+from distsel.data.sources.parquet.piece import ParquetPiece
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX modes")
 FRAME = pd.DataFrame({"a": np.arange(100.0) % 7, "y": np.arange(100) % 2})

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 import distsel as ds
-from distsel.data.sources.parquet import ParquetPiece
+from distsel.data.sources.parquet.piece import ParquetPiece
 from distsel.engine import codec
 from distsel.engine.cache import CHECK_BYTES, TIME_BYTES
 

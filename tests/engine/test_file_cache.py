@@ -11,7 +11,7 @@ import pytest
 from sklearn.base import BaseEstimator
 
 import distsel as ds
-from distsel.data.sources.parquet import ParquetPiece
+from distsel.data.sources.parquet.piece import ParquetPiece
 
 DAY = 24 * 3600
 

@@ -9,8 +9,9 @@ from boundaries import Boundaries
 from sklearn.metrics import roc_auc_score
 
 import distsel as ds
-from distsel.data import blocks, reading
-from distsel.data.sources import parquet
+from distsel.data import blocks, reader
+from distsel.data.sources import opened
+from distsel.data.sources.parquet import source as parquet
 from distsel.engine import close_pairs, pairwise, scan
 from distsel.stats.states import base
 
@@ -107,8 +108,8 @@ def test_a_row_group_too_large_to_hold_is_streamed(tmp_path, monkeypatch):
     frame.to_parquet(tmp_path / "t.parquet")
     options = {"target": "y", "recipe": "screen", "where": [("x2", ">", -1)]}
     whole = ds.select(tmp_path, **options).table
-    monkeypatch.setattr(reading, "LARGEST_BATCH", 2000)
-    monkeypatch.setattr(reading, "STREAM_BYTES", 2000)
+    monkeypatch.setattr(reader, "LARGEST_BATCH", 2000)
+    monkeypatch.setattr(reader, "STREAM_BYTES", 2000)
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 6000)
     monkeypatch.delattr(parquet.ParquetPiece, "read")
     pd.testing.assert_frame_equal(ds.select(tmp_path, **options).table, whole)
@@ -189,7 +190,7 @@ def test_a_column_of_mostly_one_value_is_ranked_exactly(write_parquet, small_blo
 
 @pytest.mark.parametrize("kept_open", [64, 3])
 def test_files_with_columns_in_other_orders_are_read_by_name(tmp_path, monkeypatch, kept_open):
-    monkeypatch.setattr(parquet, "FILES_KEPT_OPEN", kept_open)
+    monkeypatch.setattr(opened, "MOST_OPEN", kept_open)
     frame = related_frame(800, 20)  # wide enough to go round the files more than once
     for part, step in enumerate([1, 1, -1, -1, 1, -1, 1, 1]):
         frame.iloc[100 * part : 100 * part + 100, ::step].to_parquet(tmp_path / f"{part}.parquet", index=False)

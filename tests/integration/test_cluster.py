@@ -1,86 +1,36 @@
-"""Real `dask scheduler` and `dask worker` processes on loopback, and the ways in which they fail."""
+"""Real clusters, and the ways in which they fail."""
 
 import contextlib
 import functools
 import json
-import logging
 import os
+import platform
 import signal
 import socket
 import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 import dask
+import fsspec
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
 import trustme
 from click.testing import CliRunner
+from clusters import ALLOWED_FAILURES, Cluster, command, process, wait_until, when_logged
 from distributed import Client, WorkerPlugin
 from sklearn.dummy import DummyClassifier
 
 import distsel as ds
 from distsel.cli import main
+from distsel.data.places import Place
 from distsel.errors import ClusterError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses process groups and /proc")
-LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
-ALLOWED_FAILURES = "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES"
 SCREEN = ["--target", "y", "--recipe", "screen"]
-
-
-def wait_until(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
-
-
-@contextlib.contextmanager
-def process(*arguments, environment, **given):
-    """Python in a process group of its own, which ends with the context."""
-    variables = os.environ | {"PYTHONPATH": str(Path(ds.__file__).parents[1])} | environment
-    command = [sys.executable, *map(str, arguments)]
-    with subprocess.Popen(command, env=variables, start_new_session=True, text=True, **given) as started:
-        try:
-            yield started
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(started.pid, signal.SIGKILL)
-
-
-def command(*arguments, **environment):
-    arguments = ["-m", "distsel", "select", *arguments, "--log-format", "json"]
-    return process(*arguments, environment=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-
-
-class Cluster(contextlib.ExitStack):
-    def __init__(self, folder, protocol="tcp", **environment):
-        super().__init__()
-        self.folder, self.protocol = folder, protocol
-        self.environment = {"TMPDIR": str(folder), ALLOWED_FAILURES: "1"} | environment
-
-    def __enter__(self):
-        file = self.folder / "scheduler.json"
-        self.scheduler = self._start("scheduler", "--port", 0, "--scheduler-file", file)
-        with contextlib.ExitStack() as on_failure:
-            on_failure.callback(self.close)
-            wait_until(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
-            on_failure.pop_all()
-        self.address = json.loads(file.read_text())["address"]
-        return self
-
-    def _start(self, *arguments):
-        arguments = ["-m", "dask", *arguments, *LOOPBACK, "--protocol", self.protocol]
-        log = self.enter_context((self.folder / "log").open("a"))
-        return self.enter_context(process(*arguments, environment=self.environment, cwd=self.folder, stderr=log))
-
-    def add_worker(self, *flags):
-        return self._start("worker", self.address, "--nthreads", 1, "--memory-limit", "1GB", *flags)
 
 
 @pytest.fixture(scope="module")
@@ -113,24 +63,6 @@ def data(frame, write_parquet):
 @pytest.fixture(scope="module")
 def local(data):
     return ds.select(data, "y", recipe="screen").table
-
-
-@contextlib.contextmanager
-def when_logged(message, action):
-    class Listener(logging.Handler):
-        def emit(self, record):
-            if record.getMessage() == message:
-                action()
-
-    log, listener = logging.getLogger("distsel"), Listener()
-    level = log.level
-    log.setLevel(logging.INFO)
-    log.addHandler(listener)
-    try:
-        yield
-    finally:
-        log.removeHandler(listener)
-        log.setLevel(level)
 
 
 def refusal(data, *flags):
@@ -189,6 +121,42 @@ def test_another_version_is_refused(cluster, data):
         cluster.client.run(set_version, ds.__version__)
 
 
+def test_another_python_is_refused_before_any_function_is_sent(cluster, data, monkeypatch):
+    monkeypatch.setattr(platform, "python_version_tuple", lambda: ("3", "99", "0"))
+    for sending in ("run", "run_on_scheduler", "submit", "compute"):
+        monkeypatch.delattr(Client, sending)
+    assert "This is Python 3.99, but the scheduler runs 3." in refusal(data, "--scheduler", cluster.address)
+
+
+def test_a_worker_of_another_build_that_joins_later_does_no_work(cluster, data, monkeypatch):
+    def differ():
+        monkeypatch.setattr("distsel.engine.executor.graph.code_digest", lambda: "another")
+
+    with when_logged("Surveying rows: started", differ):
+        assert "has another distsel" in refusal(data, "--scheduler", cluster.address)
+
+
+def test_data_that_only_the_workers_can_see(cluster, frame, local):
+    frame.to_parquet(cluster.folder / "theirs.parquet", index=False)
+    table = ds.select("/proc/self/cwd/theirs.parquet", "y", recipe="screen", client=cluster.address).table
+    pd.testing.assert_series_equal(table["auc"], local["auc"])
+
+
+def test_apply_of_a_csv_on_workers_that_share_only_the_cache(cluster, frame, tmp_path, monkeypatch):
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    chosen, given = ds.select(frame, "y", recipe="screen"), {"client": cluster.address}
+    (tmp_path / "private").mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        "distsel.engine.executor.workspace.temporary_root",
+        lambda: Place(fsspec.filesystem("file"), "/proc/self/cwd/private"),
+    )
+    with pytest.raises(ds.DistselError, match="set cache"):
+        ds.apply(chosen, tmp_path / "t.csv", tmp_path / "out", **given)
+    ds.apply(chosen, tmp_path / "t.csv", tmp_path / "out", cache=tmp_path / "cache", **given)
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out"), chosen.transform(frame, "y"))
+
+
 def test_data_that_a_worker_cannot_see_is_refused(cluster, data, monkeypatch):
     monkeypatch.chdir(data.parent)
     private = f"/proc/self/cwd/{data.name}"  # another place in each process
@@ -207,7 +175,7 @@ def test_sigterm_cancels_the_tasks_and_leaves_no_files(cluster, frame, tmp_path)
     gate, reached, scratch = tmp_path / "gate", tmp_path / "reached", tmp_path / "scratch"
 
     def stall_reads():
-        from distsel.data.sources.parquet import ParquetPiece
+        from distsel.data.sources.parquet.piece import ParquetPiece
 
         @functools.wraps(ParquetPiece.read)
         def read(*arguments, usual=ParquetPiece.read):
@@ -219,7 +187,7 @@ def test_sigterm_cancels_the_tasks_and_leaves_no_files(cluster, frame, tmp_path)
         ParquetPiece.read = read
 
     def restore_reads():
-        from distsel.data.sources.parquet import ParquetPiece
+        from distsel.data.sources.parquet.piece import ParquetPiece
 
         ParquetPiece.read = ParquetPiece.read.__wrapped__
 

@@ -183,7 +183,8 @@ def test_the_image_is_pinned_and_not_root():
     pins = dict(line.split("==") for line in lines)
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
     project = settings["project"]
-    needed = project["dependencies"] + project["optional-dependencies"]["s3"] + settings["build-system"]["requires"]
+    extras = [each for name in ("s3", "delta", "iceberg") for each in project["optional-dependencies"][name]]
+    needed = project["dependencies"] + extras + settings["build-system"]["requires"]
     for requirement in map(Requirement, needed):
         assert pins[canonicalize_name(requirement.name)] in requirement.specifier
 

@@ -1,8 +1,10 @@
 """A machine on which nothing but the output folder can be written, as in a locked-down container."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -36,7 +38,8 @@ def test_a_result_is_computed_and_saved(frame, tmp_path):
     (tmp_path / "job.toml").write_text('data = "t.parquet"\n[[steps]]\nstep = "DropConstant"\n')
     (out := tmp_path / "out").mkdir()
     command = [sys.executable, "-c", LOCKED, "select", tmp_path / "job.toml", "--out", out]
-    done = subprocess.run(command, capture_output=True, text=True)
+    shutil.copytree(Path(ds.__file__).parent, tmp_path / "distsel", ignore=shutil.ignore_patterns("*.kernel"))
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "set NUMBA_CACHE_DIR" in done.stderr
     assert ds.load(out).selected == ["a"]

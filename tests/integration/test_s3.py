@@ -16,6 +16,7 @@ from click.testing import CliRunner
 
 import distsel as ds
 from distsel.cli import main
+from distsel.data.sources.files import File
 from distsel.engine import write as writing
 
 
@@ -48,13 +49,13 @@ def test_the_result_is_that_of_the_same_rows_in_memory(result, frame):
 
 
 def test_only_the_needed_columns_are_fetched(lake, storage, frame, monkeypatch):
-    fetched, fetch = [], s3fs.core._fetch_range
+    fetched, fetch = [], File.fetch
 
-    def counted(*given, **named):
-        fetched.append(content := fetch(*given, **named))
+    async def counted(*given):
+        fetched.append(content := await fetch(*given))
         return content
 
-    monkeypatch.setattr(s3fs.core, "_fetch_range", counted)
+    monkeypatch.setattr(File, "fetch", counted)
     table = ds.profile("s3://lake/events", columns=["x3"], storage_options=storage)
     assert table.loc["x3", "mean"] == pytest.approx(frame["x3"].mean())
     assert 8 * len(frame) <= sum(map(len, fetched)) < lake.du("lake/events") / 5

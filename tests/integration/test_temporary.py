@@ -18,7 +18,7 @@ FRAME = pd.DataFrame({"a": [1.5, 2.5]})
 STALLED = """
 import sys
 from distsel.cli import main
-from distsel.data.sources.parquet import ParquetPiece
+from distsel.data.sources.parquet.piece import ParquetPiece
 
 def read(*given, usual=ParquetPiece.read):
     print("parsed", flush=True)

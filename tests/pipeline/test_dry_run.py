@@ -6,6 +6,7 @@ import json
 from dataclasses import replace
 
 import cloudpickle
+import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -16,9 +17,12 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import distsel as ds
 from distsel.cli import main
+from distsel.data.remote.requests import Range
 from distsel.data.sources.base import Fragment
 from distsel.data.sources.files import File
-from distsel.data.sources.parquet import Footer, ParquetPiece, source_of
+from distsel.data.sources.parquet.footer import Footer
+from distsel.data.sources.parquet.piece import ParquetPiece
+from distsel.data.sources.parquet.source import source_of
 from distsel.engine import opening, survey
 from distsel.engine.close_pairs import close_pairs
 from distsel.engine.dataset import Dataset
@@ -151,14 +155,22 @@ class Planned(Exception):
 def planned(n_files, recipe, monkeypatch):
     """Each pass's figures for files of 250 MB, on 200 workers with 4 GB each."""
     schema = pa.schema([*((f"x{index}", pa.float32()) for index in range(COLUMNS)), ("y", pa.bool_())])
-    files = [File(f"/lake/part-{index:05}.parquet", FILE_BYTES, "", (), None) for index in range(n_files)]
+    files = [
+        File(f"lake/part-{index:05}.parquet", FILE_BYTES, "", (), fsspec.filesystem("memory"))
+        for index in range(n_files)
+    ]
     footers = [
         Footer(file, file.path, None if at else schema, [FILE_ROWS], (), [Fragment(file.path, FILE_ROWS)])
         for at, file in enumerate(files)
     ]
     graphs = []
 
-    def run(_runner, _label, outputs, _steps=()):
+    size = FILE_BYTES // COLUMNS
+    chunks = {name: [Range(files[0], at * size, (at + 1) * size)] for at, name in enumerate(schema.names)}
+
+    def run(_runner, label, outputs, _steps=()):
+        if label == "Reading footers":
+            return [chunks]
         graph = {}
         for output in outputs:
             graph |= output.dask.layers
@@ -191,11 +203,12 @@ def planned(n_files, recipe, monkeypatch):
 @pytest.mark.parametrize("recipe", ["screen", "auto"])
 def test_the_plan_for_a_terabyte_grows_with_the_data(recipe, monkeypatch):
     quarter, whole = (planned(n_files, recipe, monkeypatch) for n_files in (1000, 4000))
-    growth = (whole / quarter)[["tasks", "file_opens", "bytes", "nodes", "graph_bytes"]]
+    growth = (whole / quarter)[["tasks", "file_opens", "requests", "bytes", "nodes", "graph_bytes"]]
     assert (growth < 4.2).all(axis=None)
     later = {"screen": 1, "auto": 3}[recipe]
     assert whole["bytes"].sum() < (1.1 + later) * 10**12
     assert whole["file_opens"].sum() <= (6 + later) * 4000  # the survey, five groups of columns, and the later passes
+    assert whole["bytes"].sum() / whole["requests"].sum() > 5 * 10**6
     assert whole["memory_per_task"].max() < 2700 * 10**6
     # The client sends the graphs, and fetches a few merged results.
     assert whole["graph_bytes"].sum() < 20 * 10**6

@@ -64,7 +64,7 @@ def test_workers_and_a_cache_change_nothing(files, client, tmp_path):
 
 def test_a_cached_run_decodes_nothing(files, tmp_path, monkeypatch):
     first = ds.select(files, "y", cache=tmp_path)
-    monkeypatch.setattr("distsel.data.reading.Reader.batches", None)
+    monkeypatch.setattr("distsel.data.reader.Reader.batches", None)
     assert ds.select(files, "y", cache=tmp_path).evidence == first.evidence
 
 

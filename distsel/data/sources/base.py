@@ -6,25 +6,26 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import pyarrow as pa
 
+from ..remote.requests import Range
 from ..schema import Field
+from .opened import Opened
 
 # Applies a function to each item, wherever the engine runs its tasks.
 Mapper = Callable[[str, Callable[[Any], Any], Sequence[Any]], list[Any]]
+# Which row groups can hold a row that counts, from the bounds of some columns as a footer gives them.
+MayMatch = Callable[[Mapping[str, pa.Array]], np.ndarray]
+
+FEWEST_RUNS = 8
+RUN_CELLS = 1 << 22
 
 
-def rows_to_join(n_rows: int, n_columns: int, most: int) -> int:
+def rows_to_join(n_rows: int, n_columns: int, most: int, n_runs: int) -> int:
     """How many rows to read as one. A short table that is wide still needs several runs, or one core would read it."""
-    return min(max(n_rows // 8, (1 << 22) // max(n_columns, 1)), most)
-
-
-@dataclass
-class Opened:
-    """A task's own store of open files, and of where their columns are."""
-
-    readers: dict[Any, Any] = field(default_factory=dict)
-    leaves: dict[str, Mapping[str, Sequence[int]]] = field(default_factory=dict)
+    fewest_cells = max(RUN_CELLS * FEWEST_RUNS // n_runs, RUN_CELLS // 4)
+    return min(max(n_rows // n_runs, fewest_cells // max(n_columns, 1)), most)
 
 
 class Piece(Protocol):
@@ -36,6 +37,12 @@ class Piece(Protocol):
     @property
     def remote(self) -> bool:
         """Whether each read is a request over a network."""
+
+    def announce(self, opened: Opened) -> None:
+        """Start any request that `chunks` would wait for."""
+
+    def chunks(self, names: Sequence[str], opened: Opened) -> dict[str, list[Range]]:
+        """Where in its file each of these columns is stored."""
 
     def read(self, names: Sequence[str], opened: Opened) -> pa.Table: ...
 
@@ -53,6 +60,9 @@ class Fragment(NamedTuple):
     version: str = ""  # under which a cache keeps its states; empty unless it is read in place and is known again
 
 
+Cut = tuple[Sequence[Piece], Sequence[Fragment]]
+
+
 @dataclass(frozen=True)
 class Source:
     name: str
@@ -65,6 +75,9 @@ class Source:
     n_bytes: int = 0
     partitions: frozenset[str] = frozenset()  # the columns by which `where` has chosen the files
     unread: frozenset[str] = frozenset()  # left out of a temporary copy, because the options rule them out
+    widths: Mapping[str, int] = field(default_factory=dict)  # the bytes of a cell, in columns where they are many
+    snapshot: Mapping[str, Any] | None = None  # of a table format
+    cut: Callable[[MayMatch | None, int], Cut] | None = None  # the row groups that may match, for so many runs
 
     @property
     def n_rows(self) -> int:

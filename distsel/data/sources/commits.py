@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import json
 import posixpath
 from collections.abc import Collection, Iterable
@@ -11,9 +12,13 @@ from typing import Any
 from ...errors import DistselError, require
 from ...redact import without_secrets
 from ..inputs import is_hidden
+from ..remote.systems import concurrently
 
+DELTA_LOG = "_delta_log"
+ICEBERG_METADATA = ".metadata.json"
+DELTA = "a Delta Lake table"
 MARKERS = {
-    "_delta_log": "a Delta Lake table",
+    DELTA_LOG: DELTA,
     ".hoodie": "a Hudi table",
     "_spark_metadata": "the output of a Spark stream",
 }
@@ -23,16 +28,16 @@ COMMITTED = "_committed_"
 
 
 def _refusal(root: str, what: str) -> DistselError:
-    return DistselError(
-        f"{without_secrets(root)} is {what}, whose files include superseded rows; export a snapshot to plain Parquet "
-        "(in Spark: spark.table(...).write.parquet(...)) and pass that."
-    )
+    remedy = "export a snapshot to plain Parquet (in Spark: spark.table(...).write.parquet(...)) and pass that"
+    if what in (DELTA, ICEBERG):
+        remedy = "pass that folder itself, and choose rows with where"
+    return DistselError(f"{without_secrets(root)} is {what}, whose files include superseded rows; {remedy}.")
 
 
 def refuse_tables_among(paths: Iterable[str]) -> None:
     for path in paths:
         folder, name = posixpath.split(path)
-        if folder.endswith("/metadata") and ".metadata.json" in name:
+        if folder.endswith("/metadata") and ICEBERG_METADATA in name:
             raise _refusal(posixpath.dirname(folder), ICEBERG)
         for marker in MARKERS:
             if f"/{marker}/" in f"{path}/":
@@ -48,10 +53,11 @@ def refuse_tables_around(system: Any, folders: Iterable[str]) -> None:
             if is_hidden(posixpath.basename(folder)):
                 break  # tables leave hidden folders alone
             folder = posixpath.dirname(folder)
-    for root in sorted(roots):
-        if "=" in posixpath.basename(root):  # a partition is no root, and there may be thousands
-            continue
-        refuse_tables_among(f"{root}/{marker}" for marker in MARKERS if system.exists(f"{root}/{marker}"))
+    possible = sorted(root for root in roots if "=" not in posixpath.basename(root))  # there may be many partitions
+    markers = [f"{root}/{marker}" for root in possible for marker in MARKERS]
+    found = map(system.exists, markers) if "file" in system.protocol else concurrently(system.exists, markers)
+    refuse_tables_among(itertools.compress(markers, found))
+    for root in possible:
         if f"{root}/data" in roots and system.isdir(f"{root}/metadata"):
             refuse_tables_among(system.ls(f"{root}/metadata", detail=False))
 

@@ -12,14 +12,19 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...errors import ChangedError
+from ...errors import ChangedError, TransientError
 from ...redact import secrets_in, without_secrets
 from ..failures import reading
+from ..remote.ranges import fetch_range
+from ..remote.requests import LONG_BYTES, Range, ReadAhead
+from ..remote.retries import is_transient
+from ..remote.streams import WriteBehind, ranged_file
 
 HOST = socket.gethostname()
 # What file systems call the mark that changes with a file's content, best first.
 VALIDATORS = ("ETag", "etag", "generation", "mtime", "LastModified", "updated", "created")
 WEAK_VALIDATOR = "Last-Modified"  # HTTP's, which misses a change within the same second
+STREAM_AHEAD_BYTES = 4 * LONG_BYTES
 
 
 def local_details(path: str) -> dict[str, Any]:
@@ -39,7 +44,7 @@ def stamp_of(details: Mapping[str, Any]) -> str:
 class File:
     path: str = field(repr=False)  # a URL can hold credentials
     size: int
-    stamp: str  # changes when the file does; empty for a temporary file of this run
+    stamp: str  # changes when the file does; empty if it is never rewritten, as a table's or a temporary one
     keys: tuple[tuple[str, str | None], ...]
     system: Any  # an fsspec file system; None for the local one
     listed_on: str = HOST
@@ -56,38 +61,52 @@ class File:
         with reading(self.name, remedy, secrets):
             try:
                 yield
-            except Exception:
-                self.check_unchanged()  # a change explains any other failure
+            except Exception as error:
+                if not isinstance(error, TransientError) and not is_transient(error):
+                    self._check(self._has_changed())  # a change explains any other failure
                 raise
             self.check_unchanged()
 
     def check_unchanged(self) -> None:
-        if self.stamp and self._has_changed():
+        """A remote file is checked by each response."""
+        self._check(self.system is None and self._has_changed())
+
+    def _check(self, has_changed: bool) -> None:
+        if has_changed:
             raise ChangedError(f"{self.name} changed while it was being read; run again once its writer is done.")
 
+    def _differs(self, details: Mapping[str, Any]) -> bool:
+        # Some stores quote an ETag in their headers and not in their listings.
+        is_restamped = self.stamp and stamp_of(details).replace('"', "") != self.stamp.replace('"', "")
+        return bool(details["size"] != self.size or is_restamped)
+
     def _has_changed(self) -> bool:
+        if not self.stamp:
+            return False
         try:
-            if self.system is None:
-                details = local_details(self.path)
-            else:
+            if self.system is not None:
                 self.system.invalidate_cache(self.path)
-                details = self.system.info(self.path)
+                return self._differs(self.system.info(self.path))
+            details = local_details(self.path)
         except FileNotFoundError:
             return True
-        if details["size"] != self.size:
-            return True
-        if stamp_of(details) == self.stamp:
-            return False
-        if self.system is not None or self.listed_on == HOST:
-            return True
+        if details["size"] != self.size or self.listed_on == HOST:
+            return self._differs(details)
         # Another machine has its own inodes, and may have its own copy.
-        return os.path.getmtime(self.path) > self.listed_at
+        return self._differs(details) and os.path.getmtime(self.path) > self.listed_at
+
+    async def fetch(self, start: int, stop: int) -> bytes:
+        """These bytes of a remote file, from the listed version."""
+        etag = self.stamp.removeprefix("ETag ") if self.stamp.startswith("ETag ") else None
+        content, details = await fetch_range(self.system, self.path, start, stop, etag)
+        self._check(self._differs(details) or len(content) != stop - start)
+        return content
 
     def open(self) -> pa.NativeFile:
+        """To be read from front to back."""
         if self.system is None:
             return pa.OSFile(self.path)
-        # Parquet readers ask for exactly the ranges that they need, so reading ahead would fetch other columns.
-        return pa.PythonFile(self.system.open(self.path, "rb", cache_type="none", size=self.size), "r")
+        return ranged_file(self.size, ReadAhead(Range(self, 0, self.size), STREAM_AHEAD_BYTES).read)
 
 
 def fingerprint(files: Sequence[File], *settings: object) -> str:
@@ -100,4 +119,4 @@ def fingerprint(files: Sequence[File], *settings: object) -> str:
 
 def open_for_writing(system: Any, path: str) -> Any:
     """Arrow's own local files take its buffers with no copy, and without Python's lock."""
-    return pa.OSFile(path, "wb") if system is None or "file" in system.protocol else system.open(path, "wb")
+    return pa.OSFile(path, "wb") if system is None or "file" in system.protocol else WriteBehind(system, path)

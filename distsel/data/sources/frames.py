@@ -11,8 +11,10 @@ import pandas as pd
 import pyarrow as pa
 
 from ..naming import check_width
+from ..remote.requests import Range
 from ..schema import TEXT, unify
-from .base import Fragment, Opened, Source
+from .base import Fragment, Source
+from .opened import Opened
 
 PIECE_ROWS = 1 << 17
 
@@ -26,12 +28,18 @@ class MemoryPiece:
     def n_rows(self) -> int:
         return int(self.table.num_rows)
 
+    def announce(self, opened: Opened) -> None:
+        pass
+
+    def chunks(self, names: Sequence[str], opened: Opened) -> dict[str, list[Range]]:
+        return {}
+
     def read(self, names: Sequence[str], opened: Opened) -> pa.Table:
         return self.projected(names).table
 
     def stream(self, names: Sequence[str], batch_rows: int, opened: Opened) -> Iterator[pa.Table]:
         table = self.read(names, opened)
-        return (table.slice(start, batch_rows) for start in range(0, self.n_rows, batch_rows))
+        return (table[start : start + batch_rows] for start in range(0, self.n_rows, batch_rows))
 
     def projected(self, names: Iterable[str]) -> MemoryPiece:
         places = map(self.table.schema.get_field_index, names)

@@ -8,16 +8,19 @@ import posixpath
 import re
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-import fsspec
 from fsspec.implementations.local import LocalFileSystem, make_path_posix
 
 from ...errors import DistselError, require
 from ...redact import secrets_in, without_secrets
 from ..failures import reading
 from ..inputs import is_hidden
+from ..remote.retries import is_transient, retried
+from ..remote.systems import concurrently, file_system
 from . import commits
 from .files import File, local_details, stamp_of
 from .partitions import keys_in
@@ -96,14 +99,25 @@ def _matches(system: Any, root: str, pattern: str) -> Entries:
     return markers | entries
 
 
-def _listing(location: str, storage_options: Mapping[str, Any]) -> Listing:
-    shown = without_secrets(location)
-    system, path = fsspec.core.url_to_fs(location, **storage_options)
-    system.invalidate_cache()
-    if system.isfile(path):
-        details = local_details(path) if isinstance(system, LocalFileSystem) else system.info(path)
+def _details(system: Any, path: str) -> dict[str, Any] | None:
+    """Of a file or a folder, in one request; None if there is neither."""
+    if isinstance(system, LocalFileSystem):
+        is_folder = os.path.isdir(path)
+        return local_details(path) | {"type": "directory" if is_folder else "file"} if os.path.exists(path) else None
+    try:
+        return dict(system.info(path))
+    except FileNotFoundError as error:
+        if is_transient(error):  # the file system of the web says so of any failure
+            raise
+    return {"type": "directory"} if system.isdir(path) else None  # not every store describes a bucket
+
+
+def _listing(system: Any, path: str, shown: str) -> Listing:
+    details = _details(system, path)
+    if details and details["type"] != "directory":
+        require(details["size"] is not None, f"The server does not give the size of {shown}; download it first.")
         return Listing(system, posixpath.dirname(path), {path: details}, named=True)
-    if system.isdir(path):
+    if details:
         root = path.rstrip("/")
         entries = _entries(system, path)
     elif glob.has_magic(path):
@@ -118,6 +132,8 @@ def _listing(location: str, storage_options: Mapping[str, Any]) -> Listing:
         for path, details in entries.items()
         if details["size"] != 0 and path not in superseded and _is_data(path[len(root) :].lstrip("/"))
     }
+    unsized = [path for path, details in files.items() if details["size"] is None]  # as the links of a web page are
+    files |= dict(zip(unsized, concurrently(system.info, unsized)))
     require(files, f"There are no data files in {shown}; check the path.")
     return Listing(system, root, files)
 
@@ -133,15 +149,27 @@ def _refuse_parts_of_tables(listings: Sequence[Listing]) -> None:
         commits.refuse_tables_around(system, folders)
 
 
+def reaching(location: str, storage_options: Mapping[str, Any]) -> AbstractContextManager[None]:
+    remedy = "check the address, its permissions and storage_options"
+    return reading(without_secrets(location), remedy, secrets_in(location, storage_options))
+
+
 def list_files(locations: Sequence[str], storage_options: Mapping[str, Any]) -> list[File]:
     """The files, each once, sorted by path."""
-    listings, listed_at = [], time.time()
+    places, listed_at = {}, time.time()
     for location in locations:
-        remedy = "check the address, its permissions and storage_options"
-        with reading(without_secrets(location), remedy, secrets_in(location, storage_options)):
-            listings.append(_listing(location, storage_options))
-            if len(listings) == len(locations):
-                _refuse_parts_of_tables(listings)
+        with reaching(location, storage_options):
+            places[location] = file_system(location, storage_options)
+            places[location][0].invalidate_cache()
+
+    def listed(location: str) -> Listing:
+        with reaching(location, storage_options):
+            return retried(partial(_listing, *places[location], without_secrets(location)))
+
+    is_remote = len(locations) > 1 and "://" in locations[0]
+    listings = concurrently(listed, locations) if is_remote else list(map(listed, locations))
+    with reaching(locations[-1], storage_options):
+        retried(partial(_refuse_parts_of_tables, listings))
     levels = zip(*(listing.root.split("/") for listing in listings))
     depth = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     files = {}

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import glob
+import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,7 +19,7 @@ from ...errors import DistselError, require
 from ...options import Options
 from ...redact import without_secrets
 from ..filter import Where
-from ..naming import columns_to_read, resolved
+from ..naming import columns_to_read, folded, resolved
 from ..schema import field_of
 from ..text.cells import Rule
 from .base import Source
@@ -26,34 +28,63 @@ from .csv.source import from_csv
 from .files import File
 from .frames import arrow_of_polars, arrow_with_index, from_arrow, from_pandas
 from .listing import list_files
-from .parquet import Footer, from_parquet, is_parquet, source_of
+from .parquet.footer import Footer
+from .parquet.reader import is_parquet
+from .parquet.small_files import from_small_files, worth_joining
+from .parquet.source import from_parquet, source_of
 from .partitions import hive_keys, key_field
-from .small_files import from_small_files, worth_joining
 from .staging import Scratch, Workspace
+from .tables.opening import open_table
+from .tables.snapshot import Snapshot
 
 OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".orc", ".avro", ".feather", ".pkl")
 NO_MATCH = "No row matches where; loosen its conditions, and check their values' spelling."
 
 
-def _from_files(locations: list[str], options: Options, workspace: Workspace, known: Mapping[str, Rule]) -> Source:
-    files = list_files(locations, options.storage_options or {})
-    keys = hive_keys(files)
-    arrays = {name: pa.chunked_array([values]) for name, values in keys.items()}
-    fields = {name: key_field(values) for name, values in keys.items()}
-    # A key with codes for missing is judged row by row, like any column.
-    plain = {name: array for name, array in arrays.items() if not options.missing_in(name)}
-    wanted = Where.parse(options.where).mask(plain, fields, {}, len(files))
+Reading = Callable[[Sequence[File], Mapping[str, pa.Array]], Source]
+
+
+def _pruned(
+    files: Sequence[File], keys: Mapping[str, pa.Array], partitions: Collection[str], options: Options, read: Reading
+) -> Source:
+    """The source of those files whose partitions `where` lets through."""
+    where = Where.parse(options.where)
+    fields = {name: key_field(keys[name]) for name in partitions}
+    misspelt = {folded(name) for name in where.columns if name not in keys}
+    # These are judged row by row, like any column.
+    plain = [name for name in partitions if not options.missing_in(name) and folded(name) not in misspelt]
+    wanted = where.mask({name: pa.chunked_array([keys[name]]) for name in plain}, fields, {}, len(files))
     require(wanted.any(), NO_MATCH)
-    files = [file for file, matches in zip(files, wanted) if matches]
-    keys = {name: values.filter(wanted) for name, values in keys.items()}
-    name = without_secrets(locations[0]) + (f" and {len(locations) - 1:,} more" if len(locations) > 1 else "")
-    source = _read(name, files, keys, options, workspace, known)
+    source = read(list(itertools.compress(files, wanted)), {name: own.filter(wanted) for name, own in keys.items()})
     names = {
         key: replace(source.fields[key], settled=True, numerals=field.numerals)
         for key, field in fields.items()
         if source.fields[key].is_text
     }
     return replace(source, fields=source.fields | names, partitions=frozenset(plain))
+
+
+def _from_table(location: str, snapshot: Snapshot, options: Options, workspace: Workspace) -> Source:
+    name = without_secrets(location)
+    require(snapshot.files, NO_MATCH if options.where else f"There are no rows in {name}; pass data that has some.")
+    compared = Where.parse(options.where).columns
+    read = partial(
+        from_parquet, name, mapper=workspace.map, compared=compared, naming=snapshot.naming, deleted=snapshot.deleted
+    )
+    source = _pruned(snapshot.files, snapshot.keys, snapshot.partitions, options, read)
+    return replace(source, snapshot=snapshot.record)
+
+
+def _from_files(locations: list[str], options: Options, workspace: Workspace, known: Mapping[str, Rule]) -> Source:
+    listed = partial(list_files, storage_options=options.storage_options or {})
+    # A cluster's workers may have a disk that this process lacks.
+    is_elsewhere = os.path.isabs(locations[0]) and not os.path.exists(locations[0]) and not glob.glob(locations[0])
+    files = workspace.map("Reading footers: listing", listed, [locations])[0] if is_elsewhere else listed(locations)
+    keys = hive_keys(files)
+    name = without_secrets(locations[0]) + (f" and {len(locations) - 1:,} more" if len(locations) > 1 else "")
+    return _pruned(
+        files, keys, list(keys), options, partial(_read, name, options=options, workspace=workspace, known=known)
+    )
 
 
 def _read(
@@ -79,7 +110,7 @@ def _read(
         )
     if worth_joining(files) and not options.cache and workspace.has_scratch():
         return from_small_files(name, files, keys, options, workspace)
-    return from_parquet(name, files, keys, workspace.map)
+    return from_parquet(name, files, keys, workspace.map, Where.parse(options.where).columns)
 
 
 def _stage_partition(frame: pd.DataFrame, scratch: Scratch) -> Footer:
@@ -138,6 +169,8 @@ def open_source(data: Any, options: Options, workspace: Workspace, known: Mappin
         return from_arrow(pa.Table.from_batches([data]) if isinstance(data, pa.RecordBatch) else data)
     if isinstance(data, pa.RecordBatchReader):
         return _from_batches(data, "an Arrow stream", workspace)
+    if table := open_table(data, options):
+        return _from_table(*table, options, workspace)
     locations = list(data) if isinstance(data, list | tuple) else [data]
     if locations and all(isinstance(location, str | os.PathLike) for location in locations):
         require(all(map(os.fspath, locations)), "The path to the data is empty; give a file, folder, glob or URL.")

@@ -16,7 +16,8 @@ from ..failures import writing
 from ..schema import field_of
 from .base import Fragment
 from .files import File, open_for_writing
-from .parquet import PIECE_ROWS, Footer, footer_of
+from .parquet.footer import Footer, footer_of
+from .parquet.source import PIECE_ROWS
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ import dask
 
 from ...data.failures import writing
 from ...data.places import Place
+from .process import memory_limit
 from .temporary import temporary_folder
 
 # Dask's own trim threshold makes glibc return every large array to the system, which slows NumPy threefold.
@@ -60,7 +61,7 @@ def _ignore_the_terminal() -> None:
 
 
 @contextlib.contextmanager
-def local_client(workers: int, memory_limit: int | None) -> Iterator[Any]:
+def local_client(workers: int, limit: int | None) -> Iterator[Any]:
     from distributed import Client, LocalCluster
 
     variables = {**dask.config.get("distributed.nanny.pre-spawn-environ"), **ALLOCATOR}
@@ -76,7 +77,7 @@ def local_client(workers: int, memory_limit: int | None) -> Iterator[Any]:
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
-            memory_limit=memory_limit or "auto",
+            memory_limit=limit or memory_limit() // workers,
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             silence_logs=logging.CRITICAL,

@@ -14,11 +14,19 @@ import dask
 import pyarrow as pa
 from dask.delayed import Delayed
 
+from ...build import code_digest
+from ...errors import require
+
 FAN_IN = 4
 
 
-def _leaving_no_slack(function: Callable[..., Any], /, *results: Any, **values: Any) -> Any:
-    """Hand pooled memory back after a task, since Dask pauses a worker that seems full, however idle."""
+def _run(function: Callable[..., Any], build: str, /, *results: Any, **values: Any) -> Any:
+    """Hands pooled memory back afterwards, since Dask pauses a worker that seems full, however idle."""
+    require(
+        build == code_digest(),
+        f"A worker that joined the cluster has another distsel ({code_digest()}, not {build}); "
+        "install the same one everywhere.",
+    )
     try:
         return function(*results, **values)
     finally:
@@ -29,7 +37,7 @@ def _leaving_no_slack(function: Callable[..., Any], /, *results: Any, **values: 
 def task(function: Callable[..., Any], *nodes: Any, **values: Any) -> Delayed:
     """A task on the results of `nodes`. `values` are sealed in, which saves Dask from searching them for tasks."""
     name = function.__name__.strip("_")  # for Dask's logs and dashboard, and its estimates of how long tasks take
-    sealed = dask.delayed(partial(_leaving_no_slack, function, **values), name=name, pure=False)
+    sealed = dask.delayed(partial(_run, function, code_digest(), **values), name=name, pure=False)
     return sealed(*nodes, dask_key_name=f"{name}-{uuid.uuid4().hex}")
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import os
+import runpy
 import sys
 import threading
 from collections.abc import Iterator
@@ -39,6 +41,16 @@ def is_forked() -> bool:
 
 def is_inherited(client: Any) -> bool:
     return any(client is each for each in _PROCESS.inherited_clients)
+
+
+def memory_limit() -> int:
+    """The machine's memory, or its container's limit, as Dask finds it."""
+    if loaded := sys.modules.get("distributed.system"):
+        return int(loaded.memory_limit())
+    # Importing all of `distributed` would take longer than a small job.
+    package = importlib.util.find_spec("distributed")
+    assert package and package.origin
+    return int(runpy.run_path(os.path.join(os.path.dirname(package.origin), "system.py"))["MEMORY_LIMIT"])
 
 
 def task_pool(threads: int) -> Executor:

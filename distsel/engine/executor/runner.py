@@ -20,18 +20,19 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.utils import format_bytes, parse_bytes
 
-from ...errors import DistselError, require
+from ...errors import ClusterError, DistselError, require
 from ...options import Options
 from ..cache import Cache, digest
 from .cluster import local_client
 from .graph import shared, task, thread_pools
-from .preflight import check_cluster, connected
-from .process import active_client, enclosing_worker, is_forked, is_inherited, seceded, task_pool
+from .preflight import checked, connected
+from .process import active_client, enclosing_worker, is_forked, is_inherited, memory_limit, seceded, task_pool
 from .progress import stage
-from .watch import cancelled_on_failure, results_of
+from .watch import cancelled_on_failure, results_of, threads_of
 
 PROCESS_BYTES = 300 << 20  # what Python and the libraries take before any work
 LARGEST_READ = 256 << 20
+EXPECTED_THREADS = 12
 
 Value = TypeVar("Value")
 
@@ -51,14 +52,24 @@ def _large_graphs_allowed() -> Iterator[None]:
         yield
 
 
-@dataclass(frozen=True)
+@dataclass
 class Runner:
     client: Any  # None for this process's threads
-    threads: int
+    present: int  # threads: the most that it has had so far
     thread_bytes: int  # the most that one task may hold
     progress: bool
     timeout: float
     cache: Cache | None = None
+    may_grow: bool = False
+
+    @property
+    def threads(self) -> int:
+        """Those that work is cut for. Workers that come late need tasks, and so does a cluster that is to scale up."""
+        return max(self.present, EXPECTED_THREADS * self.may_grow)
+
+    @property
+    def ahead_bytes(self) -> int:
+        return min(self.thread_bytes // 4, LARGEST_READ)
 
     @property
     def read_bytes(self) -> int:
@@ -129,7 +140,10 @@ class Runner:
         self, outputs: Sequence[Delayed], steps: Sequence[Delayed], advance: Callable[[], None]
     ) -> list[Any]:
         with _large_graphs_allowed():
-            return results_of(self.client, outputs, [task(_done, step) for step in steps], advance, self.timeout)
+            results = results_of(self.client, outputs, [task(_done, step) for step in steps], advance, self.timeout)
+        if self.may_grow:
+            self.present = max(self.present, threads_of(self.client, self.timeout))
+        return results
 
 
 def _bytes(limit: int | str | None) -> int | None:
@@ -145,14 +159,12 @@ def _per_thread(limit: int, threads: int) -> int:
 
 
 def _local_runner(limit: int | None, options: Options) -> Runner:
-    import psutil
-
     threads = dask.config.get("num_workers", None) or dask.system.CPU_COUNT
     sharing = threads
     if worker := enclosing_worker():  # its other threads have tasks of their own
         threads, sharing = 1, worker.state.nthreads
         limit = limit or worker.memory_manager.memory_limit
-    room = _per_thread(limit or psutil.virtual_memory().total, sharing)
+    room = _per_thread(limit or memory_limit(), sharing)
     return Runner(None, threads, room, options.progress, options.timeout)
 
 
@@ -184,10 +196,13 @@ def open_runner(data: Any, options: Options) -> Iterator[Runner]:
         if enclosing_worker():
             stack.enter_context(seceded())
         if not options.workers:
-            check_cluster(client, data, options)
+            stack.enter_context(checked(client, data, options))
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        if not workers:
+            raise ClusterError("The cluster lost its workers before the work began; run again.")
         room = min(
             _per_thread(min(limit or 1 << 40, worker["memory_limit"] or 1 << 40), worker["nthreads"])
             for worker in workers
         )
-        yield Runner(client, sum(worker["nthreads"] for worker in workers), room, options.progress, options.timeout)
+        threads = sum(worker["nthreads"] for worker in workers)
+        yield Runner(client, threads, room, options.progress, options.timeout, may_grow=not options.workers)

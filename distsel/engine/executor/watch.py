@@ -31,6 +31,13 @@ def _trouble(client: Any, patience: float) -> str | None:
     return None
 
 
+def threads_of(client: Any, patience: float) -> int:
+    """None are known of if the scheduler is silent, which the next pass reports."""
+    with contextlib.suppress(OSError, AttributeError, RuntimeError):
+        return sum(client.sync(client.scheduler.ncores, callback_timeout=patience).values())
+    return 0
+
+
 @contextlib.contextmanager
 def _explained(client: Any) -> Iterator[None]:
     from distributed import KilledWorker

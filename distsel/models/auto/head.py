@@ -43,7 +43,7 @@ class Head(Serialisable):
 
 def sums_of(problem: Problem, model: Model, data: Binned) -> GradientSums:
     is_later = data.part == last_period(problem, data)
-    return GradientSums.empty(data.widths, model).add(problem.loss, model, data, is_later)
+    return GradientSums.empty(data.widths, model).add(problem.loss, model, data, is_later, range(data.n_features))
 
 
 def merged(*rankings: Gains) -> Gains:

@@ -59,12 +59,12 @@ class GradientSums(Serialisable):
     def empty(widths: np.ndarray, model: Model) -> GradientSums:
         return GradientSums([np.zeros((width, 2, 3 * len(tested_outputs(model)))) for width in widths])
 
-    def add(self, loss: Loss, model: Model, data: Binned, later: np.ndarray) -> GradientSums:
-        """The tables are added to in place."""
+    def add(self, loss: Loss, model: Model, data: Binned, later: np.ndarray, features: Sequence[int]) -> GradientSums:
+        """The tables of these features are added to in place."""
         gradient, curvature = derivatives(loss, model, data)
         values = np.ascontiguousarray(np.vstack([gradient, curvature, gradient**2]).T)
-        for feature, table in enumerate(self.tables):
-            _add_by_code(data[feature], later.view(np.uint8), values, table)
+        for feature in features:
+            _add_by_code(data[feature], later.view(np.uint8), values, self.tables[feature])
         return GradientSums(self.tables, self.n_rows + len(data), self.weight + float(data.weight.sum()))
 
     @staticmethod

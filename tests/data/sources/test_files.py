@@ -13,7 +13,7 @@ import pytest
 
 import distsel as ds
 from distsel.data import naming
-from distsel.data.sources import small_files
+from distsel.data.sources.parquet import small_files
 
 
 def write(path, **columns):
@@ -112,16 +112,22 @@ def test_a_truncated_file_is_named(folder):
         ds.profile(folder)
 
 
-@pytest.mark.parametrize("pattern", ["", "*/*.parquet"])
 @pytest.mark.parametrize(
-    ("name", "marker"),
-    [("Delta", "_delta_log/0.json"), ("Hudi", ".hoodie/hoodie.properties"), ("Iceberg", "metadata/v1.metadata.json")],
+    ("words", "marker", "pattern"),
+    [
+        ("Delta.*superseded.*folder itself", "_delta_log/0.json", "*/*.parquet"),
+        ("Iceberg.*superseded.*folder itself", "metadata/v1.metadata.json", "*/*.parquet"),
+        ("Hudi.*superseded.*export", ".hoodie/hoodie.properties", "*/*.parquet"),
+        ("Hudi.*superseded.*export", ".hoodie/hoodie.properties", ""),
+        ("Cannot read", "_delta_log/0.json", ""),
+        ("Cannot read", "metadata/v1.metadata.json", ""),
+    ],
 )
-def test_table_formats_are_refused(tmp_path, name, marker, pattern):
+def test_a_tables_files_are_never_read_as_plain_parquet(tmp_path, words, marker, pattern):
     write(tmp_path / "data" / "a.parquet", x=[1, 3])
     (tmp_path / marker).parent.mkdir()
     (tmp_path / marker).write_text("{}")
-    with pytest.raises(ds.DistselError, match=f"{name}.*superseded.*export"):
+    with pytest.raises(ds.DistselError, match=words):
         ds.profile(tmp_path / pattern)
 
 

@@ -56,8 +56,16 @@ class Layout:
     ends_in_delimiter: bool  # each row does, and the header does not
 
 
+def _suffix(file: File) -> str:
+    return PurePosixPath(file.path.partition("?")[0].lower()).suffix
+
+
+def is_compressed(file: File) -> bool:
+    return _suffix(file) in ARROW_CODECS | OTHER_CODECS
+
+
 def open_bytes(file: File) -> Any:
-    suffix = PurePosixPath(file.path.partition("?")[0].lower()).suffix
+    suffix = _suffix(file)
     if suffix in OTHER_CODECS:
         return pa.PythonFile(fsspec.compression.compr[OTHER_CODECS[suffix]](file.open(), mode="rb"), "r")
     return pa.input_stream(file.open(), ARROW_CODECS.get(suffix), buffer_size=1 << 20)

@@ -14,6 +14,7 @@ import pyarrow.csv
 from ....errors import DistselError, require
 from .dialect import Dialect
 from .layout import Layout, not_text, open_bytes
+from .parts import Part, open_part, without_marker
 
 BLOCK_BYTES = 1 << 20
 RUN_ROWS = 1 << 17
@@ -44,7 +45,7 @@ def _aligned_batches(layout: Layout, dialect: Dialect) -> Iterator[pa.RecordBatc
             yield pa.record_batch(list(map(pa.array, zip(*batch.values()))), layout.names)
 
 
-def _batches(layout: Layout, dialect: Dialect) -> Iterator[pa.RecordBatch]:
+def _batches(layout: Layout, dialect: Dialect, part: Part | None) -> Iterator[pa.RecordBatch]:
     ragged = []
 
     def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
@@ -52,7 +53,8 @@ def _batches(layout: Layout, dialect: Dialect) -> Iterator[pa.RecordBatch]:
             ragged.append(_ragged(layout, row.number, row.actual_columns, row.text))
         return "error" if ragged else "skip"
 
-    read = pyarrow.csv.ReadOptions(use_threads=False, skip_rows=layout.header_lines.stop, encoding=layout.encoding)
+    skipped = 0 if part and part.start else layout.header_lines.stop
+    read = pyarrow.csv.ReadOptions(use_threads=False, skip_rows=skipped, encoding=layout.encoding)
     read.column_names = layout.names
     read.block_size = max(BLOCK_BYTES, 2048 * len(layout.names))
     parse = pyarrow.csv.ParseOptions(
@@ -66,7 +68,9 @@ def _batches(layout: Layout, dialect: Dialect) -> Iterator[pa.RecordBatch]:
         yield from (
             _aligned_batches(layout, dialect)
             if dialect.aligned
-            else pyarrow.csv.open_csv(open_bytes(layout.file), read, parse, convert)
+            else pyarrow.csv.open_csv(
+                open_part(layout, part) if part else open_bytes(layout.file), read, parse, convert
+            )
         )
     except (pa.ArrowInvalid, UnicodeError) as error:
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
@@ -110,19 +114,21 @@ def _of_data(batches: list[pa.RecordBatch], layout: Layout) -> pa.Table:
     return table
 
 
-def runs_of(layout: Layout, dialect: Dialect, run_bytes: int) -> Iterator[tuple[pa.Table, bool]]:
-    """Runs of rows, each with whether it is the last."""
+def runs_of(layout: Layout, dialect: Dialect, run_bytes: int, part: Part | None) -> Iterator[tuple[pa.Table, bool]]:
+    """Runs of rows, each with whether it is the file's last."""
     waiting: list[pa.RecordBatch] = []
     n_rows = n_bytes = 0
     with layout.file.reading("check its quotes, and csv delimiter and skip_rows"):
-        for batch in _batches(layout, dialect) if layout.head else ():
+        for batch in _batches(layout, dialect, part) if layout.head else ():
             if n_rows >= RUN_ROWS or n_bytes >= run_bytes:
                 yield _of_data(waiting, layout), False
                 waiting, n_rows, n_bytes = [], 0, 0
             waiting.append(batch)
             n_rows += batch.num_rows
             n_bytes += batch.get_total_buffer_size()
-    if waiting:
+    if part and part.stop < layout.file.size:
+        yield _of_data(without_marker(waiting), layout), False
+    elif waiting:
         yield _of_data(waiting, layout), True
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from ....errors import DistselError, require
+from ....errors import DistselError, TransientError, require
 from ....options import Options
 from ...naming import check_width, columns_to_read, resolved
 from ...schema import field_of
@@ -21,12 +21,14 @@ from ...text import decisions
 from ...text.cells import COUNTRY, MISSING, Rule, Seen, typed_cells
 from ..base import Source
 from ..files import File, fingerprint
-from ..parquet import Footer, source_of
+from ..parquet.footer import Footer
+from ..parquet.source import source_of
 from ..staging import Scratch, Workspace
 from .dialect import Dialect
 from .layout import Layout, read_layout
 from .options import CsvOptions
 from .parsing import MisquotedError, check_quotes, ends_in_total, runs_of
+from .parts import Part, parts_of
 
 
 class Job(NamedTuple):
@@ -35,6 +37,7 @@ class Job(NamedTuple):
     keys: Mapping[str, pa.Scalar]
     scratch: Scratch
     run_bytes: int
+    part: Part | None = None
 
 
 class Parsed(NamedTuple):
@@ -54,7 +57,7 @@ def _parse_as(job: Job, dialect: Dialect, wary: bool = False) -> Parsed:
     total = False
     # Quoted line breaks make parsing sequential, but the typing of one run can overlap the parsing of the next.
     with ThreadPoolExecutor(2) as typists:
-        for table, last in runs_of(job.layout, dialect, job.run_bytes):
+        for table, last in runs_of(job.layout, dialect, job.run_bytes, job.part):
             if wary:
                 check_quotes(table, job.layout, dialect)
             total = last and len(table) > 0 and ends_in_total(table, job.layout)
@@ -73,6 +76,30 @@ def _parse(job: Job) -> Parsed:
         with contextlib.suppress(DistselError):
             return _parse_as(job, dialect, wary=True)
     return _parse_as(job, job.layout.dialect)
+
+
+def _parse_part(job: Job) -> Parsed | None:
+    """None if a part is in doubt. Only the whole file can tell which dialect it has, and which row is at fault."""
+    if job.part is None:
+        return _parse(job)
+    try:
+        return _parse_as(job, job.layout.dialect, wary=True)
+    except TransientError:
+        raise
+    except DistselError:
+        return None
+
+
+def _parse_all(label: str, jobs: Sequence[Job], workspace: Workspace) -> list[Parsed]:
+    """A result for each file."""
+    cut = [(at, job._replace(part=part)) for at, job in enumerate(jobs) for part in parts_of(job.layout)]
+    by_file = defaultdict(list)
+    for (at, _), parsed in zip(cut, workspace.map(label, _parse_part, [job for _, job in cut])):
+        by_file[at].append(parsed)
+    doubted = [at for at, parts in by_file.items() if None in parts]
+    for at, parsed in zip(doubted, workspace.map(f"{label} in one piece", _parse, [jobs[at] for at in doubted])):
+        by_file[at] = [parsed]
+    return [parts[-1]._replace(runs=[run for each in parts for run in each.runs]) for parts in by_file.values()]
 
 
 def _guess(layout: Layout, at: int, known: Rule, options: Options, csv: CsvOptions) -> Rule:
@@ -96,7 +123,7 @@ def _by_column(parsed: Sequence[Parsed]) -> dict[str, list[Seen]]:
 
 def _settled(jobs: Sequence[Job], workspace: Workspace) -> list[Parsed]:
     """Decide each column on all its cells, and parse again the rare file in which an early guess proved wrong."""
-    parsed = workspace.map("Parsing CSV", _parse, jobs)
+    parsed = _parse_all("Parsing CSV", jobs, workspace)
     columns = _by_column(parsed)
     guesses = {name: rule for job in jobs for name, rule in job.rules.items()}
     decisions.refuse_doubts(columns, guesses)
@@ -107,7 +134,7 @@ def _settled(jobs: Sequence[Job], workspace: Workspace) -> list[Parsed]:
         runs = (pair for _, run in parsed[at].runs for pair in run.items())
         if any(decisions.misread(seen, job.rules[name], rules[name], readings[name]) for name, seen in runs):
             again[at] = job._replace(rules={name: rules[name] for name in job.rules})
-    redone = dict(zip(again, workspace.map("Parsing CSV with settled types", _parse, list(again.values()))))
+    redone = dict(zip(again, _parse_all("Parsing CSV with settled types", list(again.values()), workspace)))
     return [redone.get(at, each) for at, each in enumerate(parsed)]
 
 

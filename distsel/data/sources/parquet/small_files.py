@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import glob
 import itertools
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from ...options import Options
-from ..filter import Where
-from .base import Fragment, Source
-from .files import File, fingerprint
-from .parquet import Footer, open_reader, source_of
-from .staging import Scratch, Workspace
+from ....options import Options
+from ...filter import Where
+from ...naming import folded
+from ...remote.requests import Range, Request
+from ..base import Fragment, Source
+from ..files import File, fingerprint
+from ..staging import Scratch, Workspace
+from .footer import Footer
+from .reader import open_reader
+from .source import source_of
 
 MANY_FILES = 200
 SMALL_BYTES = 2 << 20
@@ -30,20 +36,35 @@ def worth_joining(files: Sequence[File]) -> bool:
     return len(files) >= MANY_FILES and sum(file.size for file in files) <= min(SMALL_BYTES * len(files), MOST_BYTES)
 
 
-def _folded(names: Collection[str]) -> set[str]:
-    return {name.strip().casefold() for name in names}
-
-
 def _wanted(names: Iterable[str], options: Options) -> list[str]:
     """As `columns_to_read`, but before the names can be checked, so it errs on the side of reading."""
-    needed = _folded(
-        [*options.roles.values(), *options.keep, *(options.columns or ()), *Where.parse(options.where).columns]
-    )
+    named = [*options.roles.values(), *options.keep, *(options.columns or ()), *Where.parse(options.where).columns]
+    patterns = [each for each in named if glob.has_magic(each)]
+    needed = set(map(folded, named))
     return [
         name
         for name in names
-        if name.strip().casefold() in needed or (options.columns is None and name not in options.exclude)
+        if folded(name) in needed
+        or any(fnmatchcase(name, each) for each in patterns)
+        or (options.columns is None and name not in options.exclude)
     ]
+
+
+def _contents(files: Sequence[File]) -> Iterator[Callable[[], pa.NativeFile]]:
+    """Remote files are all requested at once, and whole."""
+    requests = {file.path: Request([Range(file, 0, file.size)]) for file in files if file.system is not None}
+    for request in requests.values():
+        request.send()
+    try:
+        for file in files:
+            yield partial(_at_hand, requests.pop(file.path)) if file.path in requests else file.open
+    finally:
+        for request in requests.values():
+            request.drop()
+
+
+def _at_hand(request: Request) -> pa.NativeFile:
+    return pa.BufferReader(request.send().result())
 
 
 def _join(run: Sequence[Keyed], options: Options, scratch: Scratch, most_bytes: int) -> list[Footer]:
@@ -64,9 +85,9 @@ def _join(run: Sequence[Keyed], options: Options, scratch: Scratch, most_bytes: 
         waiting.clear()
         tables.clear()
 
-    for keyed in run:
+    for keyed, content in zip(run, _contents([file for file, _ in run])):
         with keyed[0].reading():
-            reader = open_reader(keyed[0], pre_buffer=keyed[0].system is not None)
+            reader = open_reader(content())
             own = reader.schema_arrow
             if waiting and (size > most_bytes or not own.equals(schema)):
                 flush()

@@ -1,0 +1,1 @@
+"""Object stores and web servers, where requests and their latency decide the time."""

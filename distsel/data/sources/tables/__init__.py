@@ -1,0 +1,1 @@
+"""Table formats, whose logs say which Parquet files and rows count."""
