@@ -1,6 +1,7 @@
 """Runs distsel on small tables of every kind, so that the image holds its inner loops compiled."""
 
 import itertools
+import logging
 import tempfile
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def table() -> pd.DataFrame:
         "levels": np.round(c).astype(str),
         "key": np.arange(N_ROWS).astype(str),
     }
-    frame = pd.DataFrame(columns).convert_dtypes(convert_floating=False)
+    frame = pd.DataFrame(columns).astype({"int64": "Int64", "uint64": "UInt64", "int8": "Int8", "flag": "boolean"})
     frame = frame.join(frame.mask(rng.random(frame.shape) < 0.1).add_suffix(" with gaps"))
     return frame.assign(
         two=signal > 1,
@@ -43,7 +44,14 @@ def table() -> pd.DataFrame:
     )
 
 
+def wide_table(frame: pd.DataFrame) -> pd.DataFrame:
+    """Pairs among so many columns are first sifted in 32 bits."""
+    numbers = pd.DataFrame(np.random.default_rng(1).normal(size=(N_ROWS, 1100)).astype(np.float32)).add_prefix("x")
+    return frame.join(numbers.mask((numbers > 1.5) & (np.arange(1100) % 10 == 0)))
+
+
 def main() -> None:
+    logging.getLogger("distsel").setLevel(logging.ERROR)
     frame = table()
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder, "data")
@@ -59,6 +67,8 @@ def main() -> None:
         for scale in scales:
             ds.profile(data, **scale)
             ds.correlation(data, **scale)
+            ds.score(data, "group", task="classification", **scale)  # many classes take wider keys
+    ds.select(wide_table(frame), "two", recipe="screen")
 
 
 if __name__ == "__main__":

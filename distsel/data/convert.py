@@ -106,6 +106,12 @@ def typed(value: Any, field: Field) -> pa.Scalar | None:
         scalar = pa.scalar(value)
         if isinstance(value, str) and types.is_timestamp(field.type) and field.type.tz and not _has_zone(value):
             return pc.assume_timezone(scalar.cast(pa.timestamp(field.type.unit)), field.type.tz)
+        if (
+            types.is_timestamp(scalar.type)
+            and types.is_date(field.type)
+            and pc.floor_temporal(scalar, 1, "day") != scalar
+        ):
+            return None  # Arrow would drop the time of day
         return scalar.cast(field.type, safe=not types.is_floating(field.type))
     except (pa.ArrowException, OverflowError, DistselError):
         return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,9 +12,11 @@ from ..errors import DistselError, TransientError
 from ..redact import secrets_in, without_secrets
 from .remote.retries import is_transient
 
+COLOURS = re.compile(r"\x1b\[[\d;]*m")  # which deltalake puts in its errors
+
 
 def _cause(error: object, secrets: Sequence[str]) -> str:
-    text = without_secrets(" ".join(str(error).split()), secrets)
+    text = without_secrets(" ".join(COLOURS.sub("", str(error)).split()), secrets)
     return text.replace(". ", "; ").rstrip(".") or type(error).__name__
 
 

@@ -23,6 +23,7 @@ from .remote.systems import file_system
 from .sources.tables.objects import location_of
 
 LOCAL = ""
+IN_ICEBERG = re.compile(r"/metadata/[^/]*\.metadata\.json[^/]*$")  # this file stands for the table around it
 
 
 def is_hidden(name: str) -> bool:
@@ -107,7 +108,7 @@ class Inputs:
         for location in filter(str.strip, paths):
             with contextlib.suppress(Exception):  # opening the data will say what is wrong with its address
                 place = Place(*file_system(location, storage_options))
-                locations.append((_store_of(place), without_secrets(place.path).rstrip("/") or "/"))
+                locations.append((_store_of(place), IN_ICEBERG.sub("", without_secrets(place.path)).rstrip("/") or "/"))
         all_local = all(map(_named_paths, given)) and all(store == LOCAL for store, _ in locations)
         return Inputs(tuple(locations), all_local)
 

@@ -72,6 +72,14 @@ def test_the_bounds_of_numbers_stored_as_text_skip_nothing(write_parquet):
     assert ds.profile(data, where=[("amount", ">", "95")]).loc["amount", "n_distinct"] == (ROW * 1.5 > 95).sum()
 
 
+@pytest.mark.parametrize(
+    "noon", ["2026-01-21T12:00", datetime.datetime(2026, 1, 21, 12), pd.Timestamp("2026-01-21 12:00")]
+)
+def test_a_time_of_day_is_not_cut_off_against_dates(data, noon):
+    assert ds.profile(data, where=[("day", "<", noon)]).loc["row", "max"] == 20
+    assert ds.profile(data, where=[("day", ">=", noon)]).loc["row", "min"] == 21
+
+
 def test_the_cache_tells_a_files_row_groups_from_the_whole(data, tmp_path):
     for first in (0, 20, 40, 0):
         table = ds.profile(data, where=[("row", ">=", first)], cache=tmp_path, exact_rows=0)

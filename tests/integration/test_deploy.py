@@ -189,6 +189,16 @@ def test_the_image_is_pinned_and_not_root():
         assert pins[canonicalize_name(requirement.name)] in requirement.specifier
 
 
+def test_the_images_script_runs_the_kernels_of_both_recipes():
+    assert re.search(r"^RUN .*compile_kernels.py$", text_of("Dockerfile"), re.MULTILINE)
+    assert "!deploy/compile_kernels.py" in (ROOT / ".dockerignore").read_text()
+    assert "NUMBA_CPU_NAME=$CPU" in text_of("Dockerfile").partition("AS build")[0]  # the same to build and to run
+    code = "import compile_kernels as script; script.TARGETS = ['two']; script.main()"
+    code += "; from distsel.models.auto.trees import add_trees; from distsel.stats.values import _pack"
+    code += "; assert add_trees.signatures and len(_pack.signatures) > 4"
+    subprocess.run([sys.executable, "-B", "-c", code], cwd=ROOT / "deploy", check=True)
+
+
 def test_the_allocator_is_set_as_for_local_workers():
     assert ALLOCATOR.items() <= image_variables().items()
     assert all(f"export {name}={value}\n" in text_of("slurm.sh") for name, value in ALLOCATOR.items())

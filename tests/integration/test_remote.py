@@ -231,6 +231,19 @@ def test_a_failure_in_mid_run_keeps_its_kind(store, frame, monkeypatch, scheme, 
         ds.score(target="y", **remote(store, scheme, "moving.parquet"))
 
 
+def test_a_corrupt_file_is_not_worth_a_retry(store):
+    whole = (local(store) / "0.parquet").read_bytes()
+    local(store, "corrupt.parquet").write_bytes(whole[:100] + whole[200_000:])
+    ended = CliRunner().invoke(main, ["profile", f"{store.url}/lake/corrupt.parquet", "--columns", "y"])
+    assert (ended.exit_code, "repair it" in ended.stderr) == (2, True), ended.stderr
+
+
+def test_a_folder_on_another_file_system(frame):
+    for part in range(2):
+        frame[part * 50 : (part + 1) * 50].to_parquet(f"memory://folder/{part}.parquet", index=False)
+    pd.testing.assert_frame_equal(ds.profile("memory://folder"), ds.profile(frame[:100]))
+
+
 def test_workers_read_a_file_that_came_after_they_listed_its_folder(store, frame, client):
     (folder := local(store, "growing")).mkdir()
     profile = functools.partial(ds.profile, client=client, **remote(store, name="growing"))

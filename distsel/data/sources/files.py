@@ -8,6 +8,7 @@ import os
 import socket
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -35,8 +36,8 @@ def local_details(path: str) -> dict[str, Any]:
 
 def stamp_of(details: Mapping[str, Any]) -> str:
     for name in (*VALIDATORS, WEAK_VALIDATOR):
-        if details.get(name) is not None:
-            return f"{name} {details[name]}"
+        if (mark := details.get(name)) is not None:  # `ls` and `info` may give a time in different forms
+            return f"{name} {mark.timestamp() if isinstance(mark, datetime) else mark}"
     return WEAK_VALIDATOR
 
 
@@ -98,8 +99,12 @@ class File:
     async def fetch(self, start: int, stop: int) -> bytes:
         """These bytes of a remote file, from the listed version."""
         etag = self.stamp.removeprefix("ETag ") if self.stamp.startswith("ETag ") else None
+        if stop > self.size:
+            raise ValueError("its footer describes more bytes than it has")
         content, details = await fetch_range(self.system, self.path, start, stop, etag)
-        self._check(self._differs(details) or len(content) != stop - start)
+        self._check(bool(self.stamp) and self._differs(details))
+        if details["size"] != self.size or len(content) != stop - start:
+            raise ValueError(f"it has {details['size']:,} bytes, and should have {self.size:,}")
         return content
 
     def open(self) -> pa.NativeFile:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import itertools
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,7 +20,7 @@ from ...options import Options
 from ...redact import without_secrets
 from ..filter import Where
 from ..naming import columns_to_read, folded, resolved
-from ..schema import field_of
+from ..schema import Field, field_of
 from ..text.cells import Rule
 from .base import Source
 from .csv.layout import CSV_NAME
@@ -45,14 +45,13 @@ Reading = Callable[[Sequence[File], Mapping[str, pa.Array]], Source]
 
 
 def _pruned(
-    files: Sequence[File], keys: Mapping[str, pa.Array], partitions: Collection[str], options: Options, read: Reading
+    files: Sequence[File], keys: Mapping[str, pa.Array], fields: Mapping[str, Field], options: Options, read: Reading
 ) -> Source:
-    """The source of those files whose partitions `where` lets through."""
+    """The source of those files that `where` lets through. `fields` are of the keys that are partitions."""
     where = Where.parse(options.where)
-    fields = {name: key_field(keys[name]) for name in partitions}
     misspelt = {folded(name) for name in where.columns if name not in keys}
     # These are judged row by row, like any column.
-    plain = [name for name in partitions if not options.missing_in(name) and folded(name) not in misspelt]
+    plain = [name for name in fields if not options.missing_in(name) and folded(name) not in misspelt]
     wanted = where.mask({name: pa.chunked_array([keys[name]]) for name in plain}, fields, {}, len(files))
     require(wanted.any(), NO_MATCH)
     source = read(list(itertools.compress(files, wanted)), {name: own.filter(wanted) for name, own in keys.items()})
@@ -71,7 +70,8 @@ def _from_table(location: str, snapshot: Snapshot, options: Options, workspace: 
     read = partial(
         from_parquet, name, mapper=workspace.map, compared=compared, naming=snapshot.naming, deleted=snapshot.deleted
     )
-    source = _pruned(snapshot.files, snapshot.keys, snapshot.partitions, options, read)
+    partitions = {key: field_of(snapshot.keys[key].type) for key in snapshot.partitions}
+    source = _pruned(snapshot.files, snapshot.keys, partitions, options, read)
     return replace(source, snapshot=snapshot.record)
 
 
@@ -82,9 +82,8 @@ def _from_files(locations: list[str], options: Options, workspace: Workspace, kn
     files = workspace.map("Reading footers: listing", listed, [locations])[0] if is_elsewhere else listed(locations)
     keys = hive_keys(files)
     name = without_secrets(locations[0]) + (f" and {len(locations) - 1:,} more" if len(locations) > 1 else "")
-    return _pruned(
-        files, keys, list(keys), options, partial(_read, name, options=options, workspace=workspace, known=known)
-    )
+    read = partial(_read, name, options=options, workspace=workspace, known=known)
+    return _pruned(files, keys, {key: key_field(values) for key, values in keys.items()}, options, read)
 
 
 def _read(

@@ -52,4 +52,4 @@ def hive_keys(files: Sequence[File]) -> dict[str, pa.Array]:
 
 def key_field(keys: pa.Array) -> Field:
     field = field_of(keys.type)
-    return replace(field, numerals=field.is_text and _are_numerals(keys.cast(pa.string())))
+    return replace(field, numerals=field.is_text and _are_numerals(keys))

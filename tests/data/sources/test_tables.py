@@ -184,6 +184,14 @@ def test_delta_partitions_are_pruned(tmp_path, opened_files):
     assert table.loc["id", "n_distinct"] == sum(each % 3 == 1 and each % 7 < 2 for each in range(600))
 
 
+def test_a_partition_that_is_declared_as_text_is_compared_as_text(tmp_path):
+    deltalake.write_deltalake(
+        path := tmp_path / "t", pa.table({"id": [1, 2, 3], "p": ["1.1", "9", "10"]}), partition_by="p"
+    )
+    for condition, n_rows in [(("p", "!=", "1.10"), 3), (("p", ">=", "9"), 1), (("p", "in", ["9", "beta"]), 1)]:
+        assert ds.profile(path, where=[condition]).loc["id", "n_distinct"] == n_rows
+
+
 def test_nothing_is_written_into_a_table_that_is_read(tmp_path):
     deltalake.write_deltalake(path := tmp_path / "t", rows(0))
     with pytest.raises(ds.DistselError, match="overlaps the data"):
@@ -231,6 +239,12 @@ def test_the_life_of_an_iceberg_table(iceberg, tmp_path):
     result.save(tmp_path / "result")
     recorded = {"format": "iceberg", "snapshot_id": iceberg.current_snapshot().snapshot_id}
     assert ds.load(tmp_path / "result").facts["input"]["snapshot"] == recorded
+
+
+def test_a_metadata_file_guards_its_table_from_outputs(iceberg, tmp_path):
+    iceberg.append(rows(0))
+    with pytest.raises(ds.DistselError, match="overlaps the data"):
+        ds.apply(ds.select(iceberg, recipe=[]), iceberg.metadata_location, tmp_path / "db" / "t" / "data" / "out")
 
 
 def test_files_that_were_added_to_iceberg_without_ids(iceberg, tmp_path):
