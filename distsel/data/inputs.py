@@ -20,7 +20,7 @@ from ..errors import require
 from ..redact import without_secrets
 from .places import Place
 from .remote.systems import file_system
-from .sources.tables.objects import location_of
+from .table_objects import location_of
 
 LOCAL = ""
 IN_ICEBERG = re.compile(r"/metadata/[^/]*\.metadata\.json[^/]*$")  # this file stands for the table around it

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -124,7 +125,8 @@ def binned_reads(dataset: Dataset, names: Sequence[str], blocks: Sequence[Block]
         return []
     runs = shared_out(blocks, len(names), dataset.runner.threads)
     n_cells = len(names) * sum(block.n_rows for block in blocks)
-    n_groups = min(tasks_per_run(n_cells, len(runs), dataset.runner.present), max(len(names) // FEWEST_COLUMNS, 1))
+    filling = math.ceil(tasks_per_run(n_cells, len(runs), dataset.runner.present))
+    n_groups = min(filling, max(len(names) // FEWEST_COLUMNS, 1))
     dependence = list(filter(None, [dependence_column(dataset, blocks[0].held_out)]))
     groups = [[*group, *dependence] for group in even_chunks(names, n_groups)]
     return [[Read(run, group) for group in groups] for run in runs]

@@ -80,12 +80,12 @@ class CloseProducts(Products):
     def _plan(self, threshold: float) -> tuple[list[Sides], range, bool]:
         """The tiles, the head, and whether that is held in memory, so that each side is read once for all its tiles."""
         head = self._head(threshold)
-        tiles = self._tiles(head)
+        tiles = self._tiles(head, held=True)
         held_bytes = len(head) * sum(1 + np.dtype(field.held_as).itemsize for field in self._fields)
         room = min(LARGEST_HELD_HEAD, self.dataset.runner.thread_bytes)
         if len(tiles) > 1 and head != self.all_rows and held_bytes <= room:
-            return self._tiles(head, held=True), head, True
-        return tiles, head, False
+            return tiles, head, True
+        return self._tiles(head), head, False
 
     def _side_reads(self, tiles: Sequence[Sides], head: range) -> dict[int, list[Read]]:
         """By the first column of each side."""

@@ -118,10 +118,12 @@ class Products:
     def _tiles(self, rows: range, held: bool = False) -> list[Sides]:
         """As wide as memory allows, or narrower if the rows are in too few blocks to fill the workers.
 
-        If sides are `held` in memory, each is read by tasks of its own. Otherwise each tile is.
+        If sides are `held` in memory, each is read by tasks of its own. Otherwise each tile is, and more
+        sides decode more, which pays only if most workers would be idle.
         """
         n_tasks = tasks_per_run(len(rows) * len(self.names), len(self._blocks_on(rows)), self.dataset.runner.present)
-        filling = n_tasks if held else math.ceil((math.sqrt(8 * n_tasks + 1) - 1) / 2)  # n sides make n(n + 1)/2 tiles
+        # n sides make n(n + 1)/2 tiles
+        filling = math.ceil(n_tasks if held else (math.sqrt(8 * int(n_tasks) + 1) - 1) / 2)
         filling = 0 if self._files else min(filling, len(self.names) // NARROWEST_TILE)  # a cache knows its tiles
         n_sides = max(math.ceil(len(self.names) / self.width), filling)
         sides = even_chunks(range(len(self.names)), n_sides)

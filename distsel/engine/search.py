@@ -165,7 +165,16 @@ class _Run:
         self.passes.append(EVERY_ROW[len(earlier)])
         return self.runner.run("Testing columns on every row", [admission], steps)[0]
 
+    def _check_room(self) -> None:
+        """One task compares the predictions of every size, as they come and as they are joined."""
+        overview, n_classes = self.overview, self.aim.n_classes if self.aim.task == "classification" else 1
+        n_judged = overview.n_rows if overview.reserved is None else overview.n_rows - overview.n_choosing
+        n_bytes = 2 * 8 * n_judged * n_classes * sizing.most_sizes(len(set(self.aim.problem.unit_of)))
+        what = f"Comparing sets of columns on {n_judged:,} rows" + f" of {n_classes:,} classes" * (n_classes > 2)
+        self.runner.require_room(n_bytes, what, "use the recipe 'screen'")
+
     def findings(self) -> search.Findings:
+        self._check_room()
         overview, request = self.overview, self.request
         sampled = _is_sampled(self.dataset, self.binning.names)
         in_folds = [self._task(search.rank_fold, fold=fold) for fold in range(overview.n_folds)]

@@ -34,10 +34,11 @@ def test_long_text_in_one_row_group(tmp_path, caplog, recipe):
 def test_a_thousand_classes(tmp_path, caplog):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(200_000, 3)), columns=list("abc")).assign(y=rng.integers(1000, size=200_000))
-    frame.assign(a=frame["a"] + frame["y"] / 100, level=rng.integers(5000, size=200_000).astype(str)).to_parquet(
-        tmp_path / "t.parquet"
-    )
+    frame["a"] += frame["y"] / 100
+    frame.assign(level=rng.integers(5000, size=200_000).astype(str)).to_parquet(tmp_path / "t.parquet")
     assert on_a_small_worker(tmp_path, caplog, recipe="screen", task="classification").selected == ["a"]
+    with pytest.raises(ds.DistselError, match=r"1,000 classes would take [\d.]+ MiB"):
+        ds.select(tmp_path, "y", task="classification", memory_limit="1GB", exclude="level")
 
 
 def test_ten_times_the_memory_limit(tmp_path, caplog):

@@ -26,9 +26,9 @@ def task_count(cells: int, threads: int, effort: int = 1) -> int:
     return max(1, filling, math.ceil(needed / threads) * threads if needed > 1 else 1)
 
 
-def tasks_per_run(cells: int, n_runs: int, threads: int) -> int:
+def tasks_per_run(cells: int, n_runs: int, threads: int) -> float:
     """A row group cannot be entered in the middle, so a few of them fill the threads only if their columns are cut."""
-    return math.ceil(min(task_count(cells, threads), threads) / n_runs)
+    return min(task_count(cells, threads), threads) / n_runs
 
 
 def chunks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:

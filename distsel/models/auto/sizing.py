@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -14,6 +15,7 @@ from .ranking import Ranking
 from .splits import Split
 
 EVERY_SIZE = 10
+GROWTH = 1.25
 FURTHER_ROUNDS = 30
 TO_SHRINK, TO_GROW = 2.0, 3.0  # standard errors; growing is tried at several sizes, and lets noise in
 
@@ -24,9 +26,14 @@ def sizes_to_try(ranking: Ranking, k: int | None, n_forced: int, is_ample: bool)
     size = 1
     while size < n_units:
         sizes.add(size)
-        growth = 1.25 if size < ranking.n_needed else (2 if is_ample else 1.3) if size < ranking.n_related else 4
+        growth = GROWTH if size < ranking.n_needed else (2 if is_ample else 1.3) if size < ranking.n_related else 4
         size = size + 1 if size < min(EVERY_SIZE, ranking.n_related) else int(np.ceil(size * growth))
     return sorted({min(size, n_units) for size in [*sizes, n_units]})
+
+
+def most_sizes(n_units: int) -> int:
+    """About how many `sizes_to_try` gives if every column is needed."""
+    return min(n_units + 1, EVERY_SIZE + 2 + math.ceil(math.log(max(n_units / EVERY_SIZE, 1), GROWTH)))
 
 
 def refitted_models(problem: Problem, ranking: Ranking, train: Binned, sizes: Iterable[int]) -> dict[int, Model]:

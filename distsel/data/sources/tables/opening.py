@@ -15,9 +15,9 @@ from ....redact import without_secrets
 from ...filter import Where
 from ...remote.retries import retried
 from ...remote.systems import file_system
+from ...table_objects import iceberg_scan, is_delta, location_of
 from ..commits import DELTA_LOG, ICEBERG_METADATA
 from ..listing import reaching
-from .objects import iceberg_scan, is_delta, location_of
 from .snapshot import Snapshot
 
 LIBRARIES = {"delta": "deltalake", "iceberg": "pyiceberg"}
