@@ -15,7 +15,7 @@ from fsspec.implementations.local import LocalFileSystem
 from ..errors import require
 from ..redact import without_secrets
 from .failures import writing
-from .remote.systems import concurrently, file_system
+from .remote.systems import file_system, mapped
 
 Value = TypeVar("Value")
 
@@ -144,5 +144,4 @@ class Place:
 
     def map(self, function: Callable[[Place], Value], names: Iterable[str]) -> list[Value]:
         """Apply a function to these files of the folder, several at once where each takes a request."""
-        files = [self / name for name in names]
-        return list(map(function, files)) if self.local else concurrently(function, files)
+        return mapped(self.system, function, [self / name for name in names])

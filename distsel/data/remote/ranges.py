@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import functools
 from collections.abc import Coroutine, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 import fsspec.asyn
@@ -57,11 +57,24 @@ async def _from_web(system: Any, path: str, start: int, stop: int, _etag: str | 
     return Fetched(content[start:stop] if is_whole else content, details | {"size": size})
 
 
+@functools.cache
+def _one_thread(_loop: asyncio.AbstractEventLoop) -> ThreadPoolExecutor:
+    """A blocking file system, such as FTP's, may have one connection for all its calls."""
+    return ThreadPoolExecutor(1)
+
+
 async def _from_any(system: Any, path: str, start: int, stop: int, _etag: str | None) -> Fetched:
-    system.invalidate_cache(path)
     if system.async_impl:
-        return Fetched(await system._cat_file(path, start=start, end=stop), await system._info(path))
-    return await asyncio.to_thread(lambda: Fetched(system.cat_file(path, start=start, end=stop), system.info(path)))
+        content = await system._cat_file(path, start=start, end=stop)
+        system.invalidate_cache(path)
+        return Fetched(content, await system._info(path))
+
+    def blocking() -> Fetched:
+        system.invalidate_cache(path)
+        return Fetched(system.cat_file(path, start=start, end=stop), system.info(path))
+
+    loop = asyncio.get_running_loop()
+    return await loop.run_in_executor(_one_thread(loop), blocking)
 
 
 FETCHERS = {"S3FileSystem": _from_s3, "HTTPFileSystem": _from_web}

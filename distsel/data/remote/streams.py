@@ -45,11 +45,11 @@ def ranged_file(size: int, read: Callable[[int, int], memoryview]) -> pa.NativeF
     return pa.PythonFile(_Ranged(size, read), "r")
 
 
-class WriteBehind(io.RawIOBase):
+class _WriteBehind(io.RawIOBase):
     """Uploads one part while the next is encoded."""
 
-    def __init__(self, system: Any, path: str) -> None:
-        self._sink = system.open(path, "wb", block_size=PART_BYTES)
+    def __init__(self, sink: Any) -> None:
+        self._sink = sink
         self._uploader = ThreadPoolExecutor(1)
         self._uploads: collections.deque[Future[int]] = collections.deque()
         self._part = bytearray()
@@ -81,3 +81,7 @@ class WriteBehind(io.RawIOBase):
             super().close()
             with self._sink, self._uploader:
                 self._upload(0)
+
+
+def upload(system: Any, path: str) -> io.RawIOBase:
+    return _WriteBehind(system.open(path, "wb", block_size=PART_BYTES))

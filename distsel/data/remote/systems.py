@@ -27,6 +27,11 @@ def file_system(location: str, storage_options: Mapping[str, Any] | None) -> tup
     return system, path
 
 
+def mapped(system: Any, function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
+    """For calls to a file system: concurrently, if it is built for that."""
+    return concurrently(function, items) if system.async_impl else list(map(function, items))
+
+
 def concurrently(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
     """For calls that each wait for a request. The first failure cancels those that have not begun."""
     with ThreadPoolExecutor(IN_FLIGHT) as pool:

@@ -12,7 +12,7 @@ from typing import Any
 from ...errors import DistselError, require
 from ...redact import without_secrets
 from ..inputs import is_hidden
-from ..remote.systems import concurrently
+from ..remote.systems import mapped
 
 DELTA_LOG = "_delta_log"
 ICEBERG_METADATA = ".metadata.json"
@@ -55,8 +55,7 @@ def refuse_tables_around(system: Any, folders: Iterable[str]) -> None:
             folder = posixpath.dirname(folder)
     possible = sorted(root for root in roots if "=" not in posixpath.basename(root))  # there may be many partitions
     markers = [f"{root}/{marker}" for root in possible for marker in MARKERS]
-    found = map(system.exists, markers) if "file" in system.protocol else concurrently(system.exists, markers)
-    refuse_tables_among(itertools.compress(markers, found))
+    refuse_tables_among(itertools.compress(markers, mapped(system, system.exists, markers)))
     for root in possible:
         if f"{root}/data" in roots and system.isdir(f"{root}/metadata"):
             refuse_tables_among(system.ls(f"{root}/metadata", detail=False))

@@ -19,7 +19,7 @@ from ..failures import reading
 from ..remote.ranges import fetch_range
 from ..remote.requests import LONG_BYTES, Range, ReadAhead
 from ..remote.retries import is_transient
-from ..remote.streams import WriteBehind, ranged_file
+from ..remote.streams import ranged_file, upload
 
 HOST = socket.gethostname()
 # What file systems call the mark that changes with a file's content, best first.
@@ -124,4 +124,4 @@ def fingerprint(files: Sequence[File], *settings: object) -> str:
 
 def open_for_writing(system: Any, path: str) -> Any:
     """Arrow's own local files take its buffers with no copy, and without Python's lock."""
-    return pa.OSFile(path, "wb") if system is None or "file" in system.protocol else WriteBehind(system, path)
+    return pa.OSFile(path, "wb") if system is None or "file" in system.protocol else upload(system, path)

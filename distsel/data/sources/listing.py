@@ -20,7 +20,7 @@ from ...redact import secrets_in, without_secrets
 from ..failures import reading
 from ..inputs import is_hidden
 from ..remote.retries import is_transient, retried
-from ..remote.systems import concurrently, file_system
+from ..remote.systems import file_system, mapped
 from . import commits
 from .files import File, local_details, stamp_of
 from .partitions import keys_in
@@ -133,7 +133,7 @@ def _listing(system: Any, path: str, shown: str) -> Listing:
         if details["size"] != 0 and path not in superseded and _is_data(path[len(root) :].lstrip("/"))
     }
     unsized = [path for path, details in files.items() if details["size"] is None]  # as the links of a web page are
-    files |= dict(zip(unsized, concurrently(system.info, unsized)))
+    files |= dict(zip(unsized, mapped(system, system.info, unsized)))
     require(files, f"There are no data files in {shown}; check the path.")
     return Listing(system, root, files)
 
@@ -166,8 +166,8 @@ def list_files(locations: Sequence[str], storage_options: Mapping[str, Any]) -> 
         with reaching(location, storage_options):
             return retried(partial(_listing, *places[location], without_secrets(location)))
 
-    is_remote = len(locations) > 1 and "://" in locations[0]
-    listings = concurrently(listed, locations) if is_remote else list(map(listed, locations))
+    # One location is listed on this thread, where Ctrl-C can end it.
+    listings = mapped(places[locations[0]][0], listed, locations) if locations[1:] else [listed(locations[0])]
     with reaching(locations[-1], storage_options):
         retried(partial(_refuse_parts_of_tables, listings))
     levels = zip(*(listing.root.split("/") for listing in listings))

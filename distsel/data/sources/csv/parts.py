@@ -31,15 +31,15 @@ class MiscutError(DistselError):
 
 
 class Part(NamedTuple):
-    """The rows that start after the first byte, and no later than the row that starts after the last."""
+    """The rows from the first that starts after `start`, up to the first that starts after `stop`."""
 
     start: int
     stop: int
 
 
-def parts_of(layout: Layout) -> list[Part | None]:
-    """[None] for a file that is parsed whole. The cuts follow from its size alone."""
-    count = layout.file.size // PART_BYTES
+def parts_of(layout: Layout, most_bytes: int) -> list[Part | None]:
+    """[None] for a file that is parsed whole."""
+    count = layout.file.size // min(PART_BYTES, most_bytes)
     is_plain = codecs.lookup(layout.encoding).name.startswith(ASCII_BASED) and not is_compressed(layout.file)
     if count < 2 or not is_plain or layout.dialect.aligned:
         return [None]

@@ -92,7 +92,7 @@ def _parse_part(job: Job) -> Parsed | None:
 
 def _parse_all(label: str, jobs: Sequence[Job], workspace: Workspace) -> list[Parsed]:
     """A result for each file."""
-    cut = [(at, job._replace(part=part)) for at, job in enumerate(jobs) for part in parts_of(job.layout)]
+    cut = [(at, job._replace(part=part)) for at, job in enumerate(jobs) for part in parts_of(job.layout, job.run_bytes)]
     by_file = defaultdict(list)
     for (at, _), parsed in zip(cut, workspace.map(label, _parse_part, [job for _, job in cut])):
         by_file[at].append(parsed)
