@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from ..models.auto import splits
 from ..models.auto.binned import Binned
 from ..stats.coding import Coding
 from ..stats.column import Column, order_keys
+from ..stats.memory import cached_property
 from ..stats.metrics.binning import BINS
 from ..stats.rows import Rows
 from ..stats.sampling import key_of

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 from dask.delayed import Delayed
@@ -15,6 +15,7 @@ from ..data.derived import Derived
 from ..data.inputs import Inputs
 from ..data.sources.base import Source
 from ..options import Options
+from ..stats.memory import cached_property
 from .executor.runner import Runner
 from .file_cache import FileCache, Tally
 

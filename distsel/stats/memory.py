@@ -12,11 +12,22 @@ import pyarrow as pa
 Value = TypeVar("Value")
 
 
+def _new_with_dict(cls: type, *_: Any, **__: Any) -> Any:
+    """Python 3.11 makes an object's `__dict__` when it is first asked for, and two threads that ask at once can each
+    get one over the same memory, which crashes. So it is made here, before the object can be shared."""
+    instance: Any = object.__new__(cls)
+    vars(instance)
+    return instance
+
+
 class cached_property(Generic[Value]):
     """`functools.cached_property` without Python 3.11's lock, which is shared by all instances and all threads."""
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:
         self.compute, self.__doc__ = compute, compute.__doc__
+
+    def __set_name__(self, owner: Any, _name: str) -> None:
+        owner.__new__ = staticmethod(_new_with_dict)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Value:
         if instance is None:

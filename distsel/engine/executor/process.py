@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib.util
 import os
 import runpy
@@ -43,6 +44,7 @@ def is_inherited(client: Any) -> bool:
     return any(client is each for each in _PROCESS.inherited_clients)
 
 
+@functools.cache
 def memory_limit() -> int:
     """The machine's memory, or its container's limit, as Dask finds it."""
     if loaded := sys.modules.get("distributed.system"):
