@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import distsel as ds
-from benchmarks import chain, coverage, models, scale, scale_data
+from benchmarks import chain, coverage, models, remote, scale, scale_data
 from benchmarks.__main__ import main, with_table
 from benchmarks.job import Check, Job
 from benchmarks.jobs import JOBS
@@ -21,6 +21,14 @@ def test_the_command_prints_a_table_of_answers_that_agree(tmp_path, capsys):
     [row] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| score: mi_knn")]
     assert row.count("×") == 3  # on threads, as a command, and against the slower peer
     assert "mi_knn of 8, to 1e-4" in row
+
+
+def test_the_benchmark_of_a_slow_store_counts_its_requests(tmp_path, capsys, monkeypatch):
+    for name in ("NO_PROXY", "AWS_EC2_METADATA_DISABLED"):  # which it sets
+        monkeypatch.setenv(name, "")
+    assert remote.main(["--case=tall", "--scale=0.002", "--repeat=1", f"--data={tmp_path}"]) == 0
+    [row] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| tall")]
+    assert 1 <= float(row.strip("|× ").rpartition(" ")[2]) < 3
 
 
 def test_vif_elimination_agrees_with_a_peer_that_says_it_was_scaled(tmp_path):
